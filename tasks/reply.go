@@ -1,0 +1,193 @@
+package tasks
+
+import (
+	"bytes"
+	"encoding/json"
+	"time"
+)
+
+// Status is how a request ended.
+type Status string
+
+// The statuses. Only the first three can keep changes.
+const (
+	StatusCompleted     Status = "completed"
+	StatusTimedOut      Status = "timed_out"
+	StatusOutOfMemory   Status = "out_of_memory"
+	StatusCancelled     Status = "cancelled"
+	StatusQuotaExceeded Status = "quota_exceeded"
+	StatusRejected      Status = "rejected"
+	StatusExpired       Status = "expired"
+	StatusInterrupted   Status = "interrupted"
+	StatusFailed        Status = "failed"
+)
+
+// The error codes of StatusRejected and StatusFailed. Every other status is its own code.
+const (
+	CodeInvalidRequest     = "invalid_request"
+	CodeUnknownField       = "unknown_field"
+	CodeUnsupportedVersion = "unsupported_version"
+	CodeTooLarge           = "too_large"
+	CodeNetworkDisabled    = "network_disabled"
+	CodeBacklogFull        = "backlog_full"
+	CodeNotFound           = "not_found"
+	CodeNotUndoable        = "not_undoable"
+	CodeUndoConflict       = "undo_conflict"
+
+	CodeSandboxFailed = "sandbox_failed"
+	CodeStorageFailed = "storage_failed"
+	CodeWorkerLost    = "worker_lost"
+)
+
+// NoCompany takes the company's place in the reply to a request whose own company or id is unusable.
+// The id is then the asynq task's.
+const NoCompany = "_"
+
+// ReplyKey names the Redis string that holds a reply, and the channel that announces it.
+func ReplyKey(queue, companyID, id string) string {
+	return "sandbox:{" + queue + "}:reply:" + companyID + ":" + id
+}
+
+// Reply is the one final answer to a request of any type.
+type Reply struct {
+	V         int    `json:"v"`
+	CompanyID string `json:"company_id"`
+	ID        string `json:"id"`
+	// Hash identifies the work that was asked for. Another than the sender's means a reused id.
+	Hash   string `json:"hash"`
+	Worker string `json:"worker"`
+	// Attempts counts the times that a worker took the request up.
+	Attempts int    `json:"attempts"`
+	Status   Status `json:"status"`
+	// ExitCode is the shell's, 128+n for signal n, or nil when there is none.
+	ExitCode    *int   `json:"exit_code"`
+	Stdout      string `json:"stdout"`
+	Stderr      string `json:"stderr"`
+	StdoutBytes int64  `json:"stdout_bytes"`
+	StderrBytes int64  `json:"stderr_bytes"`
+	Truncated   bool   `json:"truncated"`
+	// Committed says whether the workspace now holds what the command did.
+	Committed bool              `json:"committed"`
+	Changes   Changes           `json:"changes"`
+	Files     map[string][]byte `json:"files,omitzero"`
+	// Diffs come with a dry run, and with TypeDiff.
+	Diffs []FileDiff `json:"diffs,omitzero"`
+	// History and NextCursor answer TypeHistory. NextCursor is empty on the last page.
+	History    []HistoryEntry `json:"history,omitzero"`
+	NextCursor string         `json:"next_cursor,omitempty"`
+	Usage      Usage          `json:"usage"`
+	Timings    Timings        `json:"timings"`
+	Warnings   []string       `json:"warnings"`
+	// Error is set unless Status is StatusCompleted.
+	Error *Error `json:"error,omitempty"`
+}
+
+// MarshalJSON writes absent lists as empty ones, so that readers need no null checks.
+func (r Reply) MarshalJSON() ([]byte, error) {
+	type plain Reply
+	r.Warnings = orEmpty(r.Warnings)
+	return marshal(plain(r))
+}
+
+// Changes lists the files and links that a command changed, sorted.
+type Changes struct {
+	Created  []string `json:"created"`
+	Modified []string `json:"modified"`
+	Deleted  []string `json:"deleted"`
+	// Totals is set when a list was cut short.
+	Totals *ChangeTotals `json:"totals,omitempty"`
+}
+
+// MarshalJSON writes absent lists as empty ones.
+func (c Changes) MarshalJSON() ([]byte, error) {
+	type plain Changes
+	return marshal(plain{orEmpty(c.Created), orEmpty(c.Modified), orEmpty(c.Deleted), c.Totals})
+}
+
+// ChangeTotals holds the full lengths of the lists in Changes.
+type ChangeTotals struct {
+	Created  int `json:"created"`
+	Modified int `json:"modified"`
+	Deleted  int `json:"deleted"`
+}
+
+// FileDiff shows the change to one path.
+type FileDiff struct {
+	Path string `json:"path"`
+	// Change is "created", "modified" or "deleted".
+	Change string `json:"change"`
+	// Diff is a unified diff, for small text files.
+	Diff string `json:"diff,omitempty"`
+	// Note says what a unified diff can't, such as that the file is binary or its mode changed.
+	Note string `json:"note,omitempty"`
+}
+
+// HistoryEntry describes one past command, undo or restore.
+type HistoryEntry struct {
+	ID     string            `json:"id"`
+	Type   string            `json:"type"`
+	UserID string            `json:"user_id,omitempty"`
+	Meta   map[string]string `json:"meta,omitempty"`
+	// Command is the bash source, cut short when long, or says what was undone or restored.
+	Command    string    `json:"command"`
+	FinishedAt time.Time `json:"finished_at"`
+	Image      string    `json:"image,omitempty"`
+	Status     Status    `json:"status"`
+	ExitCode   *int      `json:"exit_code"`
+	Committed  bool      `json:"committed"`
+	Changes    Changes   `json:"changes"`
+	// Undoable says whether the contents that it replaced are still kept.
+	Undoable bool    `json:"undoable"`
+	Network  Network `json:"network,omitempty"`
+	// Destinations lists what it reached, or was refused, through the gateway.
+	Destinations []string `json:"destinations,omitempty"`
+}
+
+// Usage is what a command consumed.
+type Usage struct {
+	CPUMS           float64 `json:"cpu_ms"`
+	PeakMemoryBytes int64   `json:"peak_memory_bytes"`
+}
+
+// Timings splits a request's life into stages. A reply is stored by the commit that it describes, so
+// CommitMS ends before that transaction does.
+type Timings struct {
+	QueueMS   float64 `json:"queue_ms"`
+	HydrateMS float64 `json:"hydrate_ms"`
+	RunMS     float64 `json:"run_ms"`
+	CommitMS  float64 `json:"commit_ms"`
+}
+
+// Error says why a request did not complete, and what to do about it.
+type Error struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Chunk is a piece of a streamed command's output. The chunks of one attempt and stream, joined, are
+// the start of that stream in the reply.
+type Chunk struct {
+	// Attempt rises when a lost worker's command is run again, and its output starts over.
+	Attempt int `json:"attempt"`
+	// Stream is "stdout" or "stderr".
+	Stream string `json:"stream"`
+	Text   string `json:"text"`
+}
+
+func orEmpty(list []string) []string {
+	if list == nil {
+		return []string{}
+	}
+	return list
+}
+
+// marshal leaves <, > and & alone, which would otherwise take six bytes each.
+func marshal(v any) ([]byte, error) {
+	var b bytes.Buffer
+	enc := json.NewEncoder(&b)
+	enc.SetEscapeHTML(false)
+	err := enc.Encode(v)
+	return bytes.TrimSuffix(b.Bytes(), []byte("\n")), err
+}
