@@ -1,0 +1,9 @@
+-- Arguments: queue, company, id.
+-- Returns 'cancelling', 'finished' or 'unknown'. The reply tells whether the cancel came in time.
+local r = request(ARGV[2], ARGV[3])
+
+if redis.call('EXISTS', r.key) == 1 then
+  mark_cancelled(r, 'caller')
+  return 'cancelling'
+end
+return redis.call('EXISTS', r.reply) == 1 and 'finished' or 'unknown'

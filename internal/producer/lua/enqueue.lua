@@ -1,0 +1,20 @@
+-- Arguments: queue, company, id, type, hash, expires_at (Unix ms, or empty), payload.
+-- Returns {'queued'}, {'finished', reply}, {'conflict'} or {'full', limit}. Safe to repeat.
+local r = request(ARGV[2], ARGV[3])
+local task_type, hash, expires_at, payload = ARGV[4], ARGV[5], ARGV[6], ARGV[7]
+
+local known = redis.call('HGET', r.key, 'hash')
+if known then return { known == hash and 'queued' or 'conflict' } end
+
+local reply = redis.call('GET', r.reply)
+if reply then return { 'finished', reply } end
+
+local refusal = backlog_refusal(r, #payload)
+if refusal then return { 'full', refusal } end
+
+local task = new_task_id(r.name)
+redis.call('SADD', 'asynq:queues', queue)
+redis.call('HSET', task_key(task), 'msg', task_message(task, task_type, payload), 'request', r.name)
+local expires = join_line(r, task, task_type, hash, #payload, expires_at)
+if is_head(r) then make_pending(task) else make_scheduled(task, expires) end
+return { 'queued' }

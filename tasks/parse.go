@@ -1,0 +1,175 @@
+package tasks
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"time"
+)
+
+// MaxPayloadBytes bounds a whole request. It leaves room for the largest stdin in JSON's longest
+// spelling.
+const MaxPayloadBytes = 128 << 20
+
+var (
+	companyPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)
+	idPattern      = regexp.MustCompile(`^[A-Za-z0-9._-]{1,128}$`)
+)
+
+// Limits are the sizes that an operator can change. Zero leaves one unchecked.
+type Limits struct {
+	CommandBytes int64
+	StdinBytes   int64
+	FilesBytes   int64
+}
+
+// Task is a parsed request of any type.
+type Task struct {
+	Type string
+	// CompanyID is NoCompany when the request's company or id is unusable.
+	CompanyID string
+	// ID is empty when the request has none.
+	ID        string
+	UserID    string
+	Meta      map[string]string
+	ExpiresAt time.Time
+	// Hash identifies the work asked for, as in Reply.
+	Hash string
+	// Body is a *Request, *HistoryRequest, *DiffRequest, *UndoRequest or *RestoreRequest, with its
+	// paths cleaned. It is nil when Parse fails.
+	Body any
+}
+
+type body interface{ check(Limits) *Error }
+
+// ValidCompanyID says whether id may be a request's company_id.
+func ValidCompanyID(id string) bool { return companyPattern.MatchString(id) }
+
+// ValidID says whether id may be a request's id.
+func ValidID(id string) bool { return idPattern.MatchString(id) }
+
+// Parse decodes and validates a payload. Its error is an *Error that names the field at fault, and the
+// Task then still says where the rejection belongs.
+func Parse(taskType string, payload []byte, limits Limits) (Task, error) {
+	task := Task{Type: taskType, CompanyID: NoCompany}
+	if err := task.parse(payload, limits); err != nil {
+		return task, err
+	}
+	return task, nil
+}
+
+func (t *Task) parse(payload []byte, limits Limits) *Error {
+	fields, err := decodeObject(payload)
+	t.Hash = hashWork(t.Type, fields)
+	addressErr := t.address(fields)
+	if err != nil {
+		return err
+	}
+	// The version goes first, since a newer one may mean anything by its other fields.
+	if err := checkVersion(fields["v"]); err != nil {
+		return err
+	}
+	request := newBody(t.Type)
+	if request == nil {
+		return reject(CodeInvalidRequest, "unknown task type %s; commands have the type %q", quote(t.Type), TypeExecute)
+	}
+	if err := assign(request, fields); err != nil {
+		return err
+	}
+	if addressErr != nil {
+		return addressErr
+	}
+	if err := t.label(fields); err != nil {
+		return err
+	}
+	if r, ok := request.(*Request); ok {
+		if err := r.checkZeros(fields); err != nil {
+			return err
+		}
+	}
+	if err := request.check(limits); err != nil {
+		return err
+	}
+	t.Body = request
+	return nil
+}
+
+func newBody(taskType string) body {
+	switch taskType {
+	case TypeExecute:
+		return new(Request)
+	case TypeHistory:
+		return new(HistoryRequest)
+	case TypeDiff:
+		return new(DiffRequest)
+	case TypeUndo:
+		return new(UndoRequest)
+	case TypeRestore:
+		return new(RestoreRequest)
+	}
+	return nil
+}
+
+func (t *Task) address(fields map[string]any) *Error {
+	company, _ := fields["company_id"].(string)
+	id, _ := fields["id"].(string)
+	switch {
+	case fields["company_id"] == nil:
+		return invalid("company_id", "is required")
+	case !ValidCompanyID(company):
+		return invalid("company_id", "%s must be 1 to 128 letters, digits, '.', '_' or '-', starting with a letter or digit", quote(company))
+	case fields["id"] != nil && !ValidID(id):
+		return invalid("id", "%s must be 1 to 128 letters, digits, '.', '_' or '-'", quote(id))
+	}
+	t.CompanyID, t.ID = company, id
+	return nil
+}
+
+// label copies the fields that every type has. They are known to have the right types.
+func (t *Task) label(fields map[string]any) *Error {
+	user, _ := fields["user_id"].(string)
+	if err := checkText("user_id", user, maxUserBytes); err != nil {
+		return err
+	}
+	meta, _ := stringMap(fields["meta"])
+	if err := checkLabels("meta", meta); err != nil {
+		return err
+	}
+	t.UserID, t.Meta = user, meta
+	t.ExpiresAt, _ = timestamp(fields["expires_at"])
+	return nil
+}
+
+func checkVersion(value any) *Error {
+	if value == nil {
+		return nil
+	}
+	v, ok := integer(value)
+	if !ok || v < 1 {
+		return invalid("v", "must be a whole number from 1")
+	}
+	if v > Version {
+		return reject(CodeUnsupportedVersion, "v is %d, but only version %d is understood here; upgrade the workers first", v, Version)
+	}
+	return nil
+}
+
+func reject(code, format string, args ...any) *Error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+func invalid(field, format string, args ...any) *Error {
+	return reject(CodeInvalidRequest, "%s %s", field, fmt.Sprintf(format, args...))
+}
+
+// quote keeps a sender's text short and inert inside a message.
+func quote(s string) string {
+	const most = 80
+	if len(s) > most {
+		return fmt.Sprintf("%.*q…", most, s)
+	}
+	return fmt.Sprintf("%q", s)
+}
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
