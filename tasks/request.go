@@ -144,8 +144,8 @@ type RestoreRequest struct {
 	ExpiresAt time.Time         `json:"expires_at,omitzero"`
 
 	CommandID string `json:"command_id"`
-	// Paths narrows the restore to these files and folders.
-	Paths []string `json:"paths,omitempty"`
+	// Paths narrows the restore to these files and folders. Nil means all, and an empty list is rejected.
+	Paths []string `json:"paths,omitzero"`
 	// Commit set to CommitNever previews the restore.
 	Commit Commit `json:"commit,omitempty"`
 }

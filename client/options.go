@@ -1,0 +1,82 @@
+package client
+
+import (
+	"time"
+
+	"github.com/dashback/sandbox/tasks"
+)
+
+// Option configures a Client.
+type Option func(*settings)
+
+type settings struct {
+	queue          string
+	connectTimeout time.Duration
+	outageTimeout  time.Duration
+	// noWorkerTimeout outlasts the gap in heartbeats that a restart of Redis leaves.
+	noWorkerTimeout time.Duration
+	// cancelGrace is how long a cancelled call waits to learn whether the cancel came in time.
+	cancelGrace time.Duration
+	// pollInterval paces the checks that make up for lost pub/sub messages.
+	pollInterval time.Duration
+	// lateMargin is how long past its expiry a request with the usual timeouts can go unanswered.
+	lateMargin time.Duration
+}
+
+var defaults = settings{
+	queue:           tasks.DefaultQueue,
+	connectTimeout:  5 * time.Second,
+	outageTimeout:   time.Minute,
+	noWorkerTimeout: 4 * time.Second,
+	cancelGrace:     5 * time.Second,
+	pollInterval:    time.Second,
+	lateMargin:      10 * time.Minute,
+}
+
+// WithQueue names the workers' queue. The default is "sandbox".
+func WithQueue(name string) Option { return func(s *settings) { s.queue = name } }
+
+// WithConnectTimeout sets how long a call tries to reach Redis before it ends with ErrUnreachable. The
+// default is 5 seconds.
+func WithConnectTimeout(d time.Duration) Option { return func(s *settings) { s.connectTimeout = d } }
+
+// WithOutageTimeout sets how long a call whose request is already sent rides out the loss of Redis, or
+// of every worker, before it ends with ErrOutcomeUnknown. The default is a minute.
+func WithOutageTimeout(d time.Duration) Option { return func(s *settings) { s.outageTimeout = d } }
+
+// WaitOption observes a call while it waits. Its function runs on the caller's goroutine.
+type WaitOption func(*observer)
+
+type observer struct {
+	output   func(tasks.Chunk)
+	progress func(Progress)
+	queued   func(Ticket)
+}
+
+func newObserver(options []WaitOption) observer {
+	var o observer
+	for _, option := range options {
+		option(&o)
+	}
+	return o
+}
+
+// OnOutput receives a command's output as it is written. The chunks of the last attempt add up to the
+// reply's Stdout and Stderr. With Wait, output comes early only if the request had Stream set.
+func OnOutput(f func(tasks.Chunk)) WaitOption { return func(o *observer) { o.output = f } }
+
+// OnQueued is called once the request has its place in line, so that later calls come after it. Wait
+// doesn't call it.
+func OnQueued(f func(Ticket)) WaitOption { return func(o *observer) { o.queued = f } }
+
+// OnProgress is told every second or so where an unfinished request stands.
+func OnProgress(f func(Progress)) WaitOption { return func(o *observer) { o.progress = f } }
+
+// Progress is where a request stands.
+type Progress struct {
+	Running bool
+	// Ahead counts the company's requests that come first.
+	Ahead int
+	// Workers counts the queue's live workers.
+	Workers int
+}

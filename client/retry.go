@@ -1,0 +1,109 @@
+package client
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"github.com/dashback/sandbox/internal/redisconn"
+)
+
+// interruptible runs a Redis command so that the caller can leave at once: go-redis doesn't notice a
+// cancelled context while it reads.
+func interruptible[T any](ctx context.Context, c *Client, command func(context.Context) (T, error)) (T, error) {
+	type result struct {
+		value T
+		err   error
+	}
+	var none T
+	if err := c.ended(ctx); err != nil {
+		return none, err
+	}
+	done := make(chan result, 1)
+	c.spawn(func() {
+		value, err := command(ctx)
+		done <- result{value, err}
+	})
+	select {
+	case r := <-done:
+		return r.value, r.err
+	case <-ctx.Done():
+	case <-c.life.Done():
+	}
+	return none, c.ended(ctx)
+}
+
+// ended says why a call must stop, if it must.
+func (c *Client) ended(ctx context.Context) error {
+	if c.life.Err() != nil {
+		return ErrClosed
+	}
+	// A socket's deadline can fire a moment before the context's own timer.
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= 0 {
+		<-ctx.Done()
+	}
+	return ctx.Err()
+}
+
+// outage is a run of failures.
+type outage struct {
+	since time.Time
+	last  *redisconn.Error
+}
+
+// note records a failed attempt that began at start.
+func (o *outage) note(start time.Time, err *redisconn.Error) {
+	if o.last == nil {
+		o.since = start
+	}
+	o.last = err
+}
+
+func (o *outage) exceeds(patience time.Duration) bool {
+	return o.last != nil && time.Since(o.since) >= patience
+}
+
+// pause grows with the outage, and is spread so that many calls don't come back together.
+func (o *outage) pause() time.Duration {
+	d := min(10*time.Millisecond+time.Since(o.since)/2, time.Second)
+	return d/2 + rand.N(d/2)
+}
+
+// retry repeats a command until it works, fails for good, or has failed for longer than patience says.
+func retry[T any](ctx context.Context, c *Client, down *outage, patience func() time.Duration, command func(context.Context) (T, error)) (T, error) {
+	var none T
+	for !down.exceeds(patience()) {
+		start := time.Now()
+		value, err := interruptible(ctx, c, command)
+		if err == nil {
+			*down = outage{}
+			return value, nil
+		}
+		if err := c.ended(ctx); err != nil {
+			return none, err
+		}
+		if down.note(start, redisconn.Explain(c.rdb, err)); down.last.Lasting {
+			break
+		}
+		select {
+		case <-time.After(down.pause()):
+		case <-ctx.Done():
+		case <-c.life.Done():
+		}
+	}
+	return none, unreachable{down.last}
+}
+
+// checkServer refuses Redis Cluster and the like, at the cost of one round trip in a client's life.
+func (c *Client) checkServer(ctx context.Context) error {
+	if c.checked.Load() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.connectTimeout)
+	defer cancel()
+	err := redisconn.Check(ctx, c.rdb)
+	if err == nil {
+		c.checked.Store(true)
+	}
+	return err
+}

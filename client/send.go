@@ -1,0 +1,214 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/dashback/sandbox/internal/producer"
+	"github.com/dashback/sandbox/internal/wire"
+	"github.com/dashback/sandbox/tasks"
+)
+
+// slowestLink is the rate, in bytes a second, at which a large request or reply still gets through.
+const slowestLink = 512 << 10
+
+// outgoing is a request on its way to Redis.
+type outgoing struct {
+	tasks.Task
+	request   any
+	timeoutMS int64
+	payload   []byte
+	// unanswered counts the times that it was written to a connection, less those that Redis refused.
+	unanswered atomic.Int32
+}
+
+// prepare fills in the version and the id, which point into request.
+func prepare[R any](taskType string, request *R, company string, v *int, id *string) *outgoing {
+	if *v == 0 {
+		*v = tasks.Version
+	}
+	if *id == "" {
+		*id = wire.NewID()
+	}
+	return &outgoing{Task: tasks.Task{Type: taskType, CompanyID: company, ID: *id}, request: *request}
+}
+
+// encode leaves the operator's limits to the worker.
+func (o *outgoing) encode() (err error) {
+	id := o.ID
+	if o.payload, err = wire.Encode(o.request); err == nil {
+		o.Task, err = tasks.Parse(o.Type, o.payload, tasks.Limits{})
+	} else if o.ticket().check() != nil {
+		o.CompanyID = tasks.NoCompany
+	}
+	o.ID, o.Body, o.request = id, nil, nil
+	return err
+}
+
+func (o *outgoing) ticket() Ticket { return Ticket{CompanyID: o.CompanyID, ID: o.ID, Hash: o.Hash} }
+
+// MarshalBinary is called by go-redis as it writes the payload, and not when it fails to connect or
+// log in. That tells a request that never left from one whose answer was lost.
+func (o *outgoing) MarshalBinary() ([]byte, error) {
+	o.unanswered.Add(1)
+	return o.payload, nil
+}
+
+func (o *outgoing) mayHaveArrived() bool { return o.unanswered.Load() > 0 }
+
+// roundTrip sends a request and waits for its reply.
+func (c *Client) roundTrip(ctx context.Context, out *outgoing, watch observer) (*tasks.Reply, error) {
+	turn := c.turns.take(out.CompanyID)
+	defer turn.release()
+	if err := out.encode(); err != nil {
+		return wire.Rejection(out.Task, err), nil
+	}
+	ticket := out.ticket()
+	w := c.newWaiter(ticket, watch)
+	defer w.close()
+	w.sender, w.timeout = true, time.Duration(min(max(out.timeoutMS, 0), longestTimeoutMS))*time.Millisecond
+
+	reply, err := c.send(ctx, out, turn)
+	turn.release()
+	if err == nil && watch.queued != nil {
+		watch.queued(ticket)
+	}
+	switch {
+	case reply != nil:
+		w.output.finish(reply)
+		return reply, nil
+	case err == nil:
+		reply, err = w.wait(ctx, firstCheck)
+	case !errors.Is(err, ErrOutcomeUnknown):
+		return nil, ticket.wrap(err)
+	}
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		reply, err = w.abort(ctx)
+	} else if errors.Is(err, ErrClosed) && !errors.Is(err, ErrOutcomeUnknown) {
+		err = ticket.unknown(err)
+	}
+	return reply, ticket.wrap(err)
+}
+
+// send puts a request in line. It returns a reply if the request had already finished.
+func (c *Client) send(ctx context.Context, out *outgoing, turn *turn) (*tasks.Reply, error) {
+	called := time.Now()
+	select {
+	case <-turn.ready:
+	case <-ctx.Done():
+	case <-c.life.Done():
+	}
+	if err := c.ended(ctx); err != nil {
+		return nil, err
+	}
+	if turn.down.since.Before(called) {
+		turn.down.since = called
+	}
+	patience := func() time.Duration {
+		if out.mayHaveArrived() {
+			return c.outageTimeout
+		}
+		return c.connectTimeout
+	}
+	// An attempt outlives ctx by a little, so that we learn whether there is anything to cancel.
+	attemptCtx, stop := linger(ctx, min(time.Second, c.cancelGrace))
+	defer stop()
+	var inFlight atomic.Bool
+	answer, err := retry(attemptCtx, c, &turn.down, patience, func(attemptCtx context.Context) ([]string, error) {
+		if err := c.checkServer(attemptCtx); err != nil {
+			return nil, err
+		}
+		inFlight.Store(true)
+		defer inFlight.Store(false)
+		if ctx.Err() != nil {
+			stop()
+			return nil, ctx.Err()
+		}
+		return c.runEnqueue(attemptCtx, out)
+	})
+	if err != nil {
+		if attemptCtx.Err() != nil && !errors.Is(err, ErrClosed) {
+			err = ctx.Err()
+		}
+		if inFlight.Load() || out.mayHaveArrived() {
+			err = out.ticket().unknown(err)
+		}
+		return nil, err
+	}
+	return out.interpret(answer)
+}
+
+// linger gives a context that ends a while after its parent.
+func linger(parent context.Context, d time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
+	unhook := context.AfterFunc(parent, func() { time.AfterFunc(d, cancel) })
+	return ctx, func() {
+		unhook()
+		cancel()
+	}
+}
+
+func (c *Client) runEnqueue(ctx context.Context, out *outgoing) ([]string, error) {
+	expires := ""
+	if !out.ExpiresAt.IsZero() {
+		expires = strconv.FormatInt(out.ExpiresAt.UnixMilli(), 10)
+	}
+	args := []any{c.queue, out.CompanyID, out.ID, out.Type, out.Hash, expires, out}
+	rdb := c.withTimeFor(len(out.payload))
+	run := func(eval func(context.Context, redis.Scripter, []string, ...any) *redis.Cmd) ([]string, error) {
+		before := out.unanswered.Load()
+		answer, err := eval(ctx, rdb, nil, args...).StringSlice()
+		if _, refused := errors.AsType[redis.Error](err); refused && out.unanswered.Load() > before {
+			out.unanswered.Add(-1)
+		}
+		return answer, err
+	}
+	answer, err := run(producer.Enqueue.EvalSha)
+	if errors.Is(err, redis.ErrNoScript) || redis.HasErrorPrefix(err, "NOSCRIPT") {
+		return run(producer.Enqueue.Eval)
+	}
+	return answer, err
+}
+
+// withTimeFor widens the socket timeouts for a large transfer.
+func (c *Client) withTimeFor(bytes int) *redis.Client {
+	usual := c.rdb.Options().ReadTimeout
+	if bytes < slowestLink || usual <= 0 {
+		return c.rdb
+	}
+	return c.rdb.WithTimeout(usual + time.Duration(bytes/slowestLink)*time.Second)
+}
+
+func (o *outgoing) interpret(answer []string) (*tasks.Reply, error) {
+	switch {
+	case len(answer) == 1 && answer[0] == "queued":
+		return nil, nil
+	case len(answer) == 1 && answer[0] == "conflict":
+		return nil, o.ticket().reused()
+	case len(answer) == 2 && answer[0] == "finished":
+		return o.ticket().decode(answer[1])
+	case len(answer) == 2 && answer[0] == "full":
+		return nil, fmt.Errorf("%w: %s may have %s waiting; try again when some have finished", ErrBacklogFull, o.CompanyID, answer[1])
+	}
+	return nil, o.ticket().unknown(fmt.Errorf("Redis gave the unexpected answer %.100q", answer))
+}
+
+func (c *Client) cancel(ctx context.Context, t Ticket) error {
+	patience := func() time.Duration { return c.connectTimeout }
+	answer, err := retry(ctx, c, new(outage), patience, func(ctx context.Context) (string, error) {
+		if err := c.checkServer(ctx); err != nil {
+			return "", err
+		}
+		return producer.Cancel.Run(ctx, c.rdb, nil, c.queue, t.CompanyID, t.ID).Text()
+	})
+	if answer == "unknown" {
+		return t.unknown(errNotInRedis)
+	}
+	return err
+}

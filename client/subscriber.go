@@ -1,0 +1,215 @@
+package client
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// sweepInterval batches the unsubscriptions, which keeps them out of a request's round trip.
+	sweepInterval = 250 * time.Millisecond
+	// confirmTimeout is how long a connection may leave a SUBSCRIBE unanswered before it counts as dead.
+	confirmTimeout = 5 * time.Second
+)
+
+// subscriber shares one pub/sub connection among all waiting calls. It never blocks them, and may lose
+// messages.
+type subscriber struct {
+	rdb  *redis.Client
+	wake chan struct{}
+
+	mu      sync.Mutex
+	inboxes map[string][]*inbox
+	// added holds the channels that gained their first inbox since the last SUBSCRIBE.
+	added []string
+	// silentSince is when the oldest SUBSCRIBE was sent, of those that nothing has followed.
+	silentSince time.Time
+}
+
+// inbox receives one call's announcements.
+type inbox struct {
+	replyChannel string
+	channels     []string
+	opened       time.Time
+
+	// reply carries the reply, or "" for one too large to announce.
+	reply      chan string
+	output     chan struct{}
+	subscribed chan struct{}
+}
+
+func newSubscriber(rdb *redis.Client) *subscriber {
+	return &subscriber{rdb: rdb, wake: make(chan struct{}, 1), inboxes: map[string][]*inbox{}}
+}
+
+// open listens to a reply's channel, and to an output channel unless that is empty.
+func (s *subscriber) open(replyChannel, outputChannel string) *inbox {
+	in := &inbox{
+		replyChannel: replyChannel, channels: []string{replyChannel}, opened: time.Now(),
+		reply: make(chan string, 1), output: make(chan struct{}, 1), subscribed: make(chan struct{}, 1),
+	}
+	if outputChannel != "" {
+		in.channels = append(in.channels, outputChannel)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, channel := range in.channels {
+		if len(s.inboxes[channel]) == 0 {
+			s.added = append(s.added, channel)
+		}
+		s.inboxes[channel] = append(s.inboxes[channel], in)
+	}
+	offer(s.wake, struct{}{})
+	return in
+}
+
+func (s *subscriber) close(in *inbox) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, channel := range in.channels {
+		s.inboxes[channel] = slices.DeleteFunc(s.inboxes[channel], func(other *inbox) bool { return other == in })
+	}
+}
+
+// run keeps a connection from the first call on, and replaces a broken one while any call waits.
+func (s *subscriber) run(ctx context.Context) {
+	for pause := time.Duration(0); ; {
+		select {
+		case <-s.wake:
+		case <-ctx.Done():
+			return
+		}
+		start := time.Now()
+		s.serve(ctx)
+		if pause = min(2*pause+10*time.Millisecond, time.Second); time.Since(start) > confirmTimeout {
+			pause = 0
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return
+		}
+		if _, waiting := s.sweep(); waiting {
+			offer(s.wake, struct{}{})
+		}
+	}
+}
+
+// serve uses one connection until it fails.
+func (s *subscriber) serve(ctx context.Context) {
+	ctx, stop := context.WithCancel(ctx)
+	pubsub := s.rdb.Subscribe(ctx)
+	var reader sync.WaitGroup
+	defer func() {
+		stop()
+		_ = pubsub.Close()
+		reader.Wait()
+	}()
+	s.mu.Lock()
+	s.added, s.silentSince = slices.Collect(maps.Keys(s.inboxes)), time.Time{}
+	s.mu.Unlock()
+	err := s.subscribe(ctx, pubsub)
+	if err != nil {
+		return
+	}
+	reader.Go(func() {
+		defer stop()
+		for s.receive(ctx, pubsub) == nil {
+		}
+	})
+	sweep := time.After(sweepInterval)
+	for err == nil {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.wake:
+			if err = s.subscribe(ctx, pubsub); sweep == nil {
+				sweep = time.After(sweepInterval)
+			}
+		case <-sweep:
+			if s.silent() {
+				return
+			}
+			unused, waiting := s.sweep()
+			if len(unused) > 0 {
+				err = pubsub.Unsubscribe(ctx, unused...)
+			}
+			if sweep = nil; waiting {
+				sweep = time.After(sweepInterval)
+			}
+		}
+	}
+}
+
+func (s *subscriber) subscribe(ctx context.Context, pubsub *redis.PubSub) error {
+	s.mu.Lock()
+	added := s.added
+	if s.added = nil; len(added) > 0 && s.silentSince.IsZero() {
+		s.silentSince = time.Now()
+	}
+	s.mu.Unlock()
+	if len(added) == 0 {
+		return nil
+	}
+	return pubsub.Subscribe(ctx, added...)
+}
+
+func (s *subscriber) silent() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.silentSince.IsZero() && time.Since(s.silentSince) > confirmTimeout
+}
+
+// sweep forgets the channels that no call listens to, and says whether any others are left.
+func (s *subscriber) sweep() (unused []string, waiting bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for channel, inboxes := range s.inboxes {
+		if len(inboxes) == 0 {
+			unused = append(unused, channel)
+			delete(s.inboxes, channel)
+		}
+	}
+	s.added = slices.DeleteFunc(s.added, func(channel string) bool { return s.inboxes[channel] == nil })
+	return unused, len(s.inboxes) > 0
+}
+
+func (s *subscriber) receive(ctx context.Context, pubsub *redis.PubSub) error {
+	received, err := pubsub.Receive(ctx)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.silentSince = time.Time{}
+	switch m := received.(type) {
+	case *redis.Subscription:
+		for _, in := range s.inboxes[m.Channel] {
+			if m.Kind == "subscribe" {
+				offer(in.subscribed, struct{}{})
+			}
+		}
+	case *redis.Message:
+		for _, in := range s.inboxes[m.Channel] {
+			if m.Channel == in.replyChannel {
+				offer(in.reply, m.Payload)
+			} else {
+				offer(in.output, struct{}{})
+			}
+		}
+	}
+	return nil
+}
+
+// offer sends unless the channel already holds something unread.
+func offer[T any](c chan T, value T) {
+	select {
+	case c <- value:
+	default:
+	}
+}
