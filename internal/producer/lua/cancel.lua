@@ -3,7 +3,7 @@
 local r = request(ARGV[2], ARGV[3])
 
 if redis.call('EXISTS', r.key) == 1 then
-  mark_cancelled(r, 'caller')
+  mark_ending(r, 'cancelled', 'caller')
   return 'cancelling'
 end
 return redis.call('EXISTS', r.reply) == 1 and 'finished' or 'unknown'

@@ -105,11 +105,12 @@ local function join_line(r, task, task_type, hash, size, expires_at)
   return expires
 end
 
--- Only a worker can store an outcome, so a request is marked here and ended there.
-local function mark_cancelled(r, by)
-  if redis.call('HSETNX', r.key, 'cancelled', by) == 1 then
+-- Only a worker can store an outcome, so a request is marked here, never to start, and ended there.
+local function mark_ending(r, reason, detail)
+  if redis.call('HSETNX', r.key, 'ending', reason) == 1 then
+    redis.call('HSET', r.key, 'detail', detail)
     redis.call('ZADD', prefix .. 'due', 0, r.name)
-    redis.call('PUBLISH', prefix .. 'control', 'cancel ' .. r.name)
+    redis.call('PUBLISH', prefix .. 'control', 'end ' .. r.name)
   end
 end
 
@@ -118,7 +119,7 @@ end
 local function notice_removal(r, task)
   local state, claimed = unpack(redis.call('HMGET', task_key(task), 'state', 'claimed'))
   if not state or (state == 'archived' and not claimed) then
-    mark_cancelled(r, 'operator')
+    mark_ending(r, 'cancelled', 'operator')
     return true
   end
   return false
@@ -126,11 +127,12 @@ end
 
 -- Moves a waiting head's task to the back of pending, so that companies take turns.
 local function promote(r)
-  local task = redis.call('HGET', r.key, 'task')
-  if not task or notice_removal(r, task) then return end
+  local task, ending = unpack(redis.call('HMGET', r.key, 'task', 'ending'))
+  if not task or ending or notice_removal(r, task) then return end
   local state = task_state(task)
   if state ~= 'pending' and state ~= 'active' then
     redis.call('ZREM', asynq .. state, task)
+    redis.call('HDEL', task_key(task), 'claimed', 'noticed')
     make_pending(task)
   end
 end

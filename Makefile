@@ -1,0 +1,65 @@
+# Every target does its own set-up. docs/contributing.md describes them.
+MAKEFLAGS += --no-print-directory
+.SILENT:
+.NOTPARALLEL:
+
+# The command reaches the shell as it was typed: make must not expand its dollar signs.
+override CMD := $(value CMD)
+export CMD
+COMPANY ?= demo
+
+WITH_ENV := . .dev/env &&
+
+.PHONY: help run up down services image image-data build test lint bench chaos dist docs
+
+help: ## list the targets
+	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' Makefile
+
+ifeq ($(shell uname -s),Linux)
+run: up ## run CMD='…' through the whole system
+	$(WITH_ENV) bin/enqueue --company '$(COMPANY)' -- "$${CMD:?give a command, as in: make run CMD=ls}"
+
+down: ## stop what `make up` started
+	scripts/worker.sh down
+	scripts/services.sh down
+else
+run:
+	scripts/compose.sh run '$(COMPANY)' "$${CMD:?give a command, as in: make run CMD=ls}"
+
+down:
+	scripts/compose.sh down
+endif
+
+up: build image ## leave Redis, Postgres and one worker running, and write .dev/env
+	scripts/worker.sh up
+
+services: ## start Redis, Postgres and, if none is reachable, a Docker engine
+	scripts/services.sh up
+
+image: services ## build dashback-sandbox:latest
+	scripts/image.sh >&2
+
+image-data: services ## build dashback-sandbox:data
+	scripts/image.sh data >&2
+
+build: ## build bin/worker, bin/enqueue and the npm package
+	scripts/build.sh
+
+test: build image image-data ## run every test
+	scripts/test.sh
+
+lint: ## run every linter
+	scripts/lint.sh
+
+bench: build image ## measure against the baselines; ARGS='-help' lists the options
+	scripts/tools.sh bwrap
+	$(WITH_ENV) go run ./test/bench $(ARGS)
+
+chaos: build image ## inject faults under load and check the guarantees; ARGS='-help' lists the options
+	$(WITH_ENV) go run ./test/chaos $(ARGS)
+
+dist: ## build the release archives and the npm tarball in dist/
+	scripts/dist.sh
+
+docs: ## write docs/settings.md from the code
+	go test ./internal/settings -run TestThePageMatchesTheCode -update

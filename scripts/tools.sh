@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# Installs the named tools if they are missing. Linters are pinned, and live under .dev/tools.
+# shellcheck source=scripts/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+# pinned NAME VERSION [GO-PACKAGE]: conda-forge's build is quickest; otherwise Go builds it.
+pinned() {
+  local home=$dev/tools/$1-$2
+  if [ ! -x "$home/bin/$1" ]; then
+    say "installing $1 $2"
+    if have micromamba; then
+      micromamba create -y -q -p "$home" --override-channels -c conda-forge "$1=$2" >&2
+    elif [ -n "${3:-}" ]; then
+      GOBIN=$home/bin go install "$3@v$2"
+    else
+      say "without micromamba, the system's $1 stands in for version $2"
+      need "$1" "$1"
+      return
+    fi
+  fi
+  mkdir -p "$dev/tools/bin"
+  ln -sf "$home/bin/$1" "$dev/tools/bin/$1"
+}
+
+for tool; do
+  case $tool in
+  golangci-lint) pinned "$tool" 2.12.2 github.com/golangci/golangci-lint/v2/cmd/golangci-lint ;;
+  actionlint) pinned "$tool" 1.7.12 github.com/rhysd/actionlint/cmd/actionlint ;;
+  shellcheck) pinned "$tool" 0.11.0 ;;
+  docker-compose) pinned "$tool" 5.5.1 github.com/docker/compose/v5/cmd ;;
+  bwrap) need bwrap bubblewrap ;;
+  dockerd) need dockerd docker.io ;;
+  *) need "$tool" "$tool" ;;
+  esac
+done
