@@ -1,0 +1,135 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+const (
+	// maxOpen bounds the worker's memory and descriptors. Package managers keep a few dozen open.
+	maxOpen     = 128
+	dialTimeout = 10 * time.Second
+)
+
+// budget counts what a command has used. Connections from the container and those to hosts are counted
+// apart, since one of the first can ask for many of the second.
+type budget struct {
+	accepted, dialed, open, bytes atomic.Int64
+}
+
+// admit counts a new connection from the container, which must already be in budget.open.
+func (s *Session) admit(open int64) *refusal {
+	switch {
+	case s.budget.bytes.Load() > s.gateway.cfg.MaxBytes:
+		return s.outOfBytes()
+	case open > maxOpen:
+		return s.overLimit("a connection was refused: a command may have %d open at once", maxOpen)
+	}
+	return s.countConnection(&s.budget.accepted)
+}
+
+func (s *Session) countConnection(count *atomic.Int64) *refusal {
+	if most := s.gateway.cfg.MaxConnections; count.Add(1) > int64(most) {
+		return s.overLimit("a connection was refused: a command may open %d in all (SANDBOX_NETWORK_CONNECTIONS)", most)
+	}
+	return nil
+}
+
+func (s *Session) outOfBytes() *refusal {
+	return s.overLimit("the network was cut off: a command may send and receive %s in all (SANDBOX_NETWORK_BYTES)",
+		humanize.IBytes(uint64(s.gateway.cfg.MaxBytes)))
+}
+
+func (s *Session) overLimit(format string, args ...any) *refusal {
+	r := &refusal{http.StatusTooManyRequests, fmt.Sprintf(format, args...)}
+	s.record.hitLimit(r.message)
+	return r
+}
+
+// spend counts n bytes. The piece that would pass the limit is not delivered, and ends every connection.
+func (s *Session) spend(n int) error {
+	if s.budget.bytes.Add(int64(n)) <= s.gateway.cfg.MaxBytes {
+		return nil
+	}
+	err := s.outOfBytes()
+	s.cancel()
+	return err
+}
+
+// meteredConn is a connection from the container.
+type meteredConn struct {
+	net.Conn
+	session *Session
+}
+
+func (c meteredConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if spent := c.session.spend(n); spent != nil {
+		return 0, spent
+	}
+	return n, err
+}
+
+func (c meteredConn) Write(p []byte) (int, error) {
+	if err := c.session.spend(len(p)); err != nil {
+		return 0, err
+	}
+	return c.Conn.Write(p)
+}
+
+func (c meteredConn) CloseWrite() error { return closeWrite(c.Conn) }
+
+// connect opens a connection to a host through dial, and ties it to the session's life. It takes no
+// context, since http.Transport lets a dial outlive its request.
+func (s *Session) connect(dial func(context.Context) (net.Conn, error)) (net.Conn, error) {
+	if refused := s.countConnection(&s.budget.dialed); refused != nil {
+		return nil, refused
+	}
+	if !s.enter() {
+		return nil, net.ErrClosed
+	}
+	ctx, cancel := context.WithTimeout(s.ctx, dialTimeout)
+	defer cancel()
+	conn, err := dial(ctx)
+	if err != nil {
+		s.work.Done()
+		return nil, err
+	}
+	stop := context.AfterFunc(s.ctx, func() {
+		_ = conn.Close()
+		s.work.Done()
+	})
+	return hostConn{conn, func() {
+		if stop() {
+			s.work.Done()
+		}
+	}}, nil
+}
+
+// hostConn is a connection to a host.
+type hostConn struct {
+	net.Conn
+	release func()
+}
+
+func (c hostConn) Close() error {
+	defer c.release()
+	return c.Conn.Close()
+}
+
+func (c hostConn) CloseWrite() error { return closeWrite(c.Conn) }
+
+// closeWrite passes the end of a stream on, and leaves the other direction open where it can.
+func closeWrite(conn io.Closer) error {
+	if half, ok := conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return conn.Close()
+}

@@ -1,0 +1,113 @@
+package gateway
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"sync"
+)
+
+const tlsHandshakeRecord = 0x16
+
+// tunnelConn is the container's end of a CONNECT tunnel, with what was sent ahead of our answer.
+type tunnelConn struct {
+	net.Conn
+	in *bufio.Reader
+}
+
+func (c tunnelConn) Read(p []byte) (int, error) { return c.in.Read(p) }
+
+func acceptTunnel(w http.ResponseWriter) (tunnelConn, error) {
+	conn, buffered, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return tunnelConn{}, err
+	}
+	_, err = io.WriteString(conn, "HTTP/1.1 200 Connection established\r\n\r\n")
+	return tunnelConn{conn, buffered.Reader}, err
+}
+
+// serveTunnel answers the HTTP requests that come through a tunnel.
+func serveTunnel(w http.ResponseWriter, r *http.Request, handler http.Handler) {
+	if client, err := acceptTunnel(w); err == nil {
+		serveHTTP(r.Context(), client, handler)
+	}
+}
+
+// tunnel carries bytes between the container and an allowed host.
+func (s *Session) tunnel(w http.ResponseWriter, r *http.Request, to target) {
+	host, err := s.dialEgress(to)
+	if err != nil {
+		s.fail(w, r, to.String(), err)
+		return
+	}
+	defer host.Close()
+	client, err := acceptTunnel(w)
+	if err != nil {
+		return
+	}
+	abort := func() {
+		_ = client.Close()
+		_ = host.Close()
+	}
+	defer context.AfterFunc(r.Context(), abort)()
+	carry := func(dst net.Conn, src io.Reader) {
+		if _, err := io.Copy(dst, src); err != nil || closeWrite(dst) != nil {
+			abort()
+		}
+	}
+	// In some protocols the host speaks first.
+	var down sync.WaitGroup
+	defer down.Wait()
+	down.Go(func() { carry(client.Conn, host) })
+
+	opening, refused := s.checkOpening(client, to)
+	if refused != nil {
+		s.record.warn(refused.message)
+		abort()
+		return
+	}
+	carry(host, io.MultiReader(opening, client))
+}
+
+// checkOpening refuses a TLS handshake that names a site off the allow-list: behind a CDN, an allowed
+// host shares its address with everyone's. It returns the bytes that it consumed.
+func (s *Session) checkOpening(client tunnelConn, to target) (io.Reader, *refusal) {
+	consumed := new(bytes.Buffer)
+	if first, err := client.in.Peek(1); err != nil || first[0] != tlsHandshakeRecord {
+		return consumed, nil
+	}
+	name, ok := serverName(io.TeeReader(io.LimitReader(client, maxHeaderBytes), consumed))
+	if ok && name == "" {
+		return consumed, nil
+	}
+	named, err := parseTarget(name, 0)
+	if err != nil {
+		return nil, s.deny(to, "the TLS handshake was malformed")
+	}
+	return consumed, s.checkHost(target{named.host, to.port})
+}
+
+// serverName has crypto/tls parse a ClientHello, and stops the handshake there.
+func serverName(hello io.Reader) (name string, ok bool) {
+	_ = tls.Server(listenOnly{from: hello}, &tls.Config{
+		GetConfigForClient: func(info *tls.ClientHelloInfo) (*tls.Config, error) {
+			name, ok = info.ServerName, true
+			return nil, errors.ErrUnsupported
+		},
+	}).Handshake()
+	return name, ok
+}
+
+// listenOnly has the two methods that a handshake without a context calls.
+type listenOnly struct {
+	net.Conn
+	from io.Reader
+}
+
+func (c listenOnly) Read(p []byte) (int, error) { return c.from.Read(p) }
+func (listenOnly) Write(p []byte) (int, error)  { return len(p), nil }
