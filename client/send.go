@@ -126,9 +126,9 @@ func (c *Client) send(ctx context.Context, out *outgoing, turn *turn) (*tasks.Re
 		}
 		inFlight.Store(true)
 		defer inFlight.Store(false)
-		if ctx.Err() != nil {
+		if err := c.ended(ctx); err != nil {
 			stop()
-			return nil, ctx.Err()
+			return nil, err
 		}
 		return c.runEnqueue(attemptCtx, out)
 	})

@@ -80,6 +80,12 @@ func (r *Request) checkFiles(limit int64) *Error {
 	if exceeds(total, limit) {
 		return tooLarge("files", total, limit)
 	}
+	names := sortedKeys(cleaned)
+	for _, name := range names {
+		if i, _ := slices.BinarySearch(names, name+"/"); i < len(names) && strings.HasPrefix(names[i], name+"/") {
+			return invalid("files", "names %s both as a file and as the folder of %s", quote(name), quote(names[i]))
+		}
+	}
 	r.Files = cleaned
 	return nil
 }
@@ -151,7 +157,7 @@ func checkLabels(field string, labels map[string]string) *Error {
 }
 
 func checkEnv(env map[string]string) *Error {
-	for name := range env {
+	for _, name := range sortedKeys(env) {
 		if name == "" || strings.Contains(name, "=") {
 			return invalid("env", "name %s must not be empty or contain '='", quote(name))
 		}

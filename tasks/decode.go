@@ -22,35 +22,22 @@ func decodeObject(payload []byte) (map[string]any, *Error) {
 	}
 	dec := json.NewDecoder(bytes.NewReader(payload))
 	dec.UseNumber()
-	if first, err := dec.Token(); err != nil {
+	if first, err := dec.Token(); errors.Is(err, io.EOF) {
+		return broken(errors.New("it is empty"))
+	} else if err != nil {
 		return broken(err)
 	} else if first != json.Delim('{') {
 		return broken(errors.New("it does not start with '{'"))
 	}
-	var fault *Error
-	fields, seen := map[string]any{}, map[string]bool{}
-	for dec.More() {
-		key, err := dec.Token()
-		if err != nil {
-			return broken(err)
-		}
-		var value any
-		if err := dec.Decode(&value); err != nil {
-			return broken(err)
-		}
-		name, _ := key.(string)
-		if seen[name] {
-			fault = invalid(quote(name), "is given twice")
-			value = nil
-		}
-		seen[name], fields[name] = true, value
-		if value == nil {
-			delete(fields, name)
-		}
+	r := reader{Decoder: dec}
+	fields, err := r.members("")
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
 	}
-	if _, err := dec.Token(); err != nil {
-		return broken(io.ErrUnexpectedEOF)
+	if err != nil {
+		return broken(err)
 	}
+	fault := r.twice
 	if _, err := dec.Token(); !errors.Is(err, io.EOF) {
 		return broken(errors.New("there is more after the closing '}'"))
 	}
@@ -61,6 +48,65 @@ func decodeObject(payload []byte) (map[string]any, *Error) {
 		fault = invalid("payload", "is not valid UTF-8; send binary data in files")
 	}
 	return fields, fault
+}
+
+// reader reads the two levels that a request has, and notices a name that is given twice on either.
+type reader struct {
+	*json.Decoder
+	twice *Error
+}
+
+// members reads the rest of an object: the payload itself, or the value of the field that is named.
+func (r *reader) members(field string) (map[string]any, error) {
+	members, seen := map[string]any{}, map[string]bool{}
+	for r.More() {
+		key, err := r.Token()
+		if err != nil {
+			return nil, err
+		}
+		name, _ := key.(string)
+		var value any
+		if field == "" {
+			value, err = r.field(quote(name))
+		} else {
+			err = r.Decode(&value)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if seen[name] {
+			r.twice = invalid(strings.TrimSpace(field+" "+quote(name)), "is given twice")
+			value = nil
+		}
+		seen[name], members[name] = true, value
+		if value == nil {
+			delete(members, name)
+		}
+	}
+	_, err := r.Token()
+	return members, err
+}
+
+func (r *reader) field(name string) (any, error) {
+	first, err := r.Token()
+	switch {
+	case err != nil:
+		return nil, err
+	case first == json.Delim('{'):
+		return r.members(name)
+	case first != json.Delim('['):
+		return first, nil
+	}
+	items := []any{}
+	for r.More() {
+		var item any
+		if err := r.Decode(&item); err != nil {
+			return nil, err
+		}
+		items = append(items, item)
+	}
+	_, err = r.Token()
+	return items, err
 }
 
 // assign fills the struct by its JSON tags, which must match to the letter.
@@ -148,9 +194,6 @@ func stringMap(value any) (map[string]string, bool) {
 	}
 	result := make(map[string]string, len(object))
 	for key, item := range object {
-		if item == nil {
-			continue
-		}
 		if result[key], ok = item.(string); !ok {
 			return nil, false
 		}
