@@ -1,0 +1,62 @@
+// The one subscriber connection that all calls share. It only makes replies prompt: pub/sub may lose a message, so
+// its listeners also ask for themselves.
+import type { Redis } from 'ioredis';
+import { isRefusal } from './link.js';
+
+export interface Listener {
+  message(text: string): void;
+  /** The subscription is in force, for the first time or after a gap. */
+  subscribed(): void;
+}
+
+export class Channels {
+  readonly #redis: Redis;
+  readonly #listeners = new Map<string, Set<Listener>>();
+  #warned = false;
+
+  constructor(redis: Redis) {
+    this.#redis = redis;
+    // The command connection meets the same faults, and reports them.
+    redis.on('error', () => {});
+    redis.on('ready', () => {
+      for (const [channel, listeners] of this.#listeners) this.#subscribe(channel, [...listeners]);
+    });
+    redis.on('message', (channel: string, text: string) => {
+      for (const listener of this.#listeners.get(channel) ?? []) listener.message(text);
+    });
+  }
+
+  /** Listens until the returned function is called. */
+  listen(channel: string, listener: Listener): () => void {
+    const listeners = this.#listeners.get(channel) ?? new Set();
+    this.#listeners.set(channel, listeners.add(listener));
+    if (this.#redis.status === 'wait') this.#redis.connect().catch(() => {});
+    if (this.#redis.status === 'ready') this.#subscribe(channel, [listener]);
+    return () => {
+      listeners.delete(listener);
+      if (listeners.size > 0) return;
+      this.#listeners.delete(channel);
+      if (this.#redis.status === 'ready') this.#redis.unsubscribe(channel).catch(() => {});
+    };
+  }
+
+  close(): void {
+    this.#redis.disconnect();
+    for (const listeners of this.#listeners.values()) {
+      for (const listener of listeners) listener.message('');
+    }
+  }
+
+  #subscribe(channel: string, listeners: Listener[]): void {
+    this.#redis.subscribe(channel).then(
+      () => {
+        for (const listener of listeners) listener.subscribed();
+      },
+      (error: unknown) => {
+        if (this.#warned || !isRefusal(error) || !error.message.startsWith('NOPERM')) return;
+        this.#warned = true;
+        process.emitWarning(`@dashback/sandbox can't subscribe, so replies come up to a second late: ${error.message}`);
+      },
+    );
+  }
+}

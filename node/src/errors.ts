@@ -1,0 +1,73 @@
+import type { Ticket } from './protocol.js';
+
+/** A call ended without a reply. A command that ran and failed is a Reply, never one of these. */
+export abstract class SandboxError extends Error {
+  abstract readonly code: string;
+}
+
+/** Redis could not be reached, or refused the client. Nothing was sent. */
+export class RedisUnreachableError extends SandboxError {
+  override readonly name = 'RedisUnreachableError';
+  readonly code = 'redis_unreachable';
+}
+
+/** No worker serves the queue. `run` has taken its request back; after `wait` it is still queued. */
+export class NoWorkerError extends SandboxError {
+  override readonly name = 'NoWorkerError';
+  readonly code = 'no_worker';
+}
+
+/** The company has too much work waiting. The request was not queued. */
+export class BacklogFullError extends SandboxError {
+  override readonly name = 'BacklogFullError';
+  readonly code = 'backlog_full';
+}
+
+/** The id already stands for other work in this company. The request did not run. */
+export class IdConflictError extends SandboxError {
+  override readonly name = 'IdConflictError';
+  readonly code = 'id_conflict';
+
+  constructor({ companyId, id }: Ticket) {
+    super(`company ${companyId} has already used the id ${id} for a different request; give this one a new id`);
+  }
+}
+
+/** The client was closed before the request was sent. */
+export class ClientClosedError extends SandboxError {
+  override readonly name = 'ClientClosedError';
+  readonly code = 'client_closed';
+
+  constructor() {
+    super('the sandbox client was closed');
+  }
+}
+
+/** The request is malformed, and was not sent. The code is that of a `rejected` reply. */
+export class InvalidRequestError extends SandboxError {
+  override readonly name = 'InvalidRequestError';
+
+  constructor(
+    message: string,
+    readonly code: 'invalid_request' | 'unknown_field' | 'too_large' = 'invalid_request',
+  ) {
+    super(message);
+  }
+}
+
+/** The request may or may not have run. Sending it again with `ticket.id` finds out, and commits at most once. */
+export class OutcomeUnknownError extends SandboxError {
+  override readonly name = 'OutcomeUnknownError';
+  readonly code = 'outcome_unknown';
+
+  constructor(
+    readonly ticket: Ticket,
+    reason: string,
+    options?: ErrorOptions,
+  ) {
+    super(
+      `the outcome of request ${ticket.id} is unknown: ${reason}; send the same request with this id to find it out`,
+      options,
+    );
+  }
+}

@@ -1,0 +1,139 @@
+// The connection that carries commands, and how long each of them waits for it.
+import type { Redis } from 'ioredis';
+import { address } from './connect.js';
+import { ClientClosedError, RedisUnreachableError } from './errors.js';
+import { CLUSTER_REFUSAL } from './url.js';
+import { Bell } from './waiting.js';
+
+const RETRY_MS = 200;
+
+/** Redis says these while it starts, fails over or runs a slow script. The command had no effect. */
+const PASSING = /\b(LOADING|BUSY|READONLY|MASTERDOWN|NOREPLICAS)\b/;
+
+/** Connecting again won't cure these. */
+const LASTING = /WRONGPASS|NOAUTH|DB index|cluster/i;
+
+/** One call's dealings with Redis. */
+export interface Errand {
+  /** When the call was made, by performance.now(). */
+  readonly since: number;
+  /** Whether the request may be in Redis. From then on, an outage is worth riding out. */
+  delivered: boolean;
+  /** Stops a command that was not delivered. */
+  readonly signal?: AbortSignal | undefined;
+}
+
+export interface Patience {
+  connectTimeoutMs: number;
+  outageTimeoutMs: number;
+}
+
+export class Link {
+  readonly #redis: Redis;
+  readonly #patience: Patience;
+  readonly #changed = new Bell();
+  #usable = false;
+  #closed = false;
+  #fault: Error | undefined;
+  #failingSince: number | undefined;
+  #clockOffset = Date.now() - performance.now();
+
+  constructor(redis: Redis, patience: Patience) {
+    this.#redis = redis;
+    this.#patience = patience;
+    redis.on('ready', () => void this.#greet());
+    redis.on('close', () => {
+      this.#usable = false;
+    });
+    redis.on('error', (error: Error) => {
+      this.#fault = error;
+      if (!isLasting(error)) return;
+      // ioredis would carry on in database 0 after a refused SELECT.
+      redis.disconnect(true);
+      this.#changed.ring();
+    });
+  }
+
+  get closed(): boolean {
+    return this.#closed;
+  }
+
+  /** Converts a performance.now() reading to Unix milliseconds by Redis's clock, which decides expiry. */
+  redisTime(moment: number): number {
+    return Math.round(moment + this.#clockOffset);
+  }
+
+  /** Sends a command that is safe to repeat until it is answered, or the errand's patience ends. */
+  async send<T>(errand: Errand, command: (redis: Redis) => Promise<T>): Promise<T> {
+    let failingSince: number | undefined;
+    for (;;) {
+      if (this.#closed) throw new ClientClosedError();
+      if (!errand.delivered) errand.signal?.throwIfAborted();
+      if (this.#redis.status === 'wait') this.#redis.connect().catch(() => {});
+      if (this.#usable && this.#redis.stream.writable) {
+        const delivered = errand.delivered;
+        try {
+          errand.delivered = true;
+          const result = await command(this.#redis);
+          this.#failingSince = undefined;
+          return result;
+        } catch (error) {
+          if (!isRefusal(error)) {
+            this.#fault = new Error('the connection was lost');
+          } else {
+            errand.delivered = delivered;
+            if (!PASSING.test(error.message)) throw this.#unreachable(error);
+            this.#fault = error;
+          }
+        }
+      } else if (!errand.delivered && this.#fault && isLasting(this.#fault)) {
+        throw this.#unreachable(this.#fault);
+      }
+      if (this.#closed) continue;
+      // A call that waited behind others doesn't start the count again.
+      this.#failingSince ??= performance.now();
+      failingSince ??= Math.max(errand.since, this.#failingSince);
+      const { connectTimeoutMs, outageTimeoutMs } = this.#patience;
+      const left = failingSince + (errand.delivered ? outageTimeoutMs : connectTimeoutMs) - performance.now();
+      if (left <= 0) throw this.#unreachable(this.#fault ?? new Error('it did not answer'));
+      await this.#changed.wait(Math.min(left, RETRY_MS));
+    }
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#redis.disconnect();
+    this.#changed.ring();
+  }
+
+  async #greet(): Promise<void> {
+    // A proxy or an ACL may deny either, and the client can do without both.
+    const [hello, time] = await Promise.allSettled([this.#redis.hello(), this.#redis.time()]);
+    if (time.status === 'fulfilled') {
+      this.#clockOffset = Number(time.value[0]) * 1000 + Number(time.value[1]) / 1000 - performance.now();
+    }
+    if (hello.status === 'fulfilled' && hello.value[hello.value.indexOf('mode') + 1] === 'cluster') {
+      this.#fault = new Error(CLUSTER_REFUSAL);
+    } else if (this.#redis.status === 'ready' && this.#redis.stream.writable) {
+      this.#fault = undefined;
+      this.#usable = true;
+    }
+    this.#changed.ring();
+  }
+
+  #unreachable(fault: Error): RedisUnreachableError {
+    const inCluster = isLasting(fault) && /cluster/i.test(fault.message);
+    const reason = inCluster ? CLUSTER_REFUSAL : fault.message || String((fault as NodeJS.ErrnoException).code);
+    // ioredis attaches a refused command's arguments to its error: a password, or a request with its env.
+    const options = isRefusal(fault) ? {} : { cause: fault };
+    return new RedisUnreachableError(`can't use Redis at ${address(this.#redis)}: ${reason}`, options);
+  }
+}
+
+/** Whether Redis itself answered with this error. */
+export function isRefusal(error: unknown): error is Error {
+  return (error as Error | undefined)?.name === 'ReplyError';
+}
+
+const isLasting = (error: Error) =>
+  error.message === CLUSTER_REFUSAL || (isRefusal(error) && LASTING.test(error.message));

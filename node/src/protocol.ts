@@ -1,0 +1,177 @@
+// The protocol's requests and replies, in camelCase. docs/protocol.md has the wire form.
+
+/** Marks every field as optional, where null and undefined also mean absent. */
+type Optional<T> = { [K in keyof T]?: T[K] | null | undefined };
+
+export type Network = 'none' | 'api' | 'egress' | 'bridge';
+export type Commit = 'always' | 'on_success' | 'never';
+
+/** The fields that every kind of request has. */
+type Envelope = { companyId: string } & Optional<{
+  v: number;
+  /** Makes the request idempotent within its company. The default is random. */
+  id: string;
+  userId: string;
+  /** The caller's own labels, which the history keeps. */
+  meta: Record<string, string>;
+  /** The last moment at which the work may start. The default is five minutes ahead. */
+  expiresAt: Date | string;
+}>;
+
+/** A bash command. Paths are relative to the workspace. */
+export type RunRequest = Envelope & { command: string } & Optional<{
+    /** Counts the command's own running time. The default is 30000. */
+    timeoutMs: number;
+    stdin: string;
+    env: Record<string, string | null | undefined>;
+    cwd: string;
+    /** Bounds each stream; the head and the tail are kept. */
+    maxOutputBytes: number;
+    isolation: 'warm' | 'ephemeral';
+    network: Network;
+    commit: Commit;
+    /** Written before the command, in its transaction. A string is written as UTF-8. */
+    files: Record<string, Uint8Array | string>;
+    /** Files, or folders of files, to return after the command. */
+    collect: readonly string[];
+    /** Publishes output while the command runs, for a later `wait`. `onOutput` turns it on by itself. */
+    stream: boolean;
+  }>;
+
+export type HistoryRequest = Envelope &
+  Optional<{
+    /** Keeps the commands with this userId. */
+    byUser: string;
+    /** Keeps the commands that changed this path or anything below it. */
+    path: string;
+    /** Keeps the commands that have all these labels. */
+    withMeta: Record<string, string>;
+    /** An earlier reply's nextCursor. */
+    cursor: string;
+    /** The page size: 50 by default, 500 at most. */
+    limit: number;
+  }>;
+
+export type DiffRequest = Envelope & { commandId: string } & Optional<{ paths: readonly string[] }>;
+
+/** `commit: 'never'` previews the undo. */
+export type UndoRequest = Envelope & { commandId: string } & Optional<{ commit: 'always' | 'never' }>;
+
+/** Without `paths`, the whole workspace is restored. */
+export type RestoreRequest = UndoRequest & Optional<{ paths: readonly string[] }>;
+
+/** Names a request. It is plain JSON, so another process can wait for it. */
+export interface Ticket {
+  companyId: string;
+  id: string;
+  /** When given, a reply to other work under this id is an IdConflictError. */
+  hash?: string | undefined;
+}
+
+export type Status =
+  | 'completed'
+  | 'timed_out'
+  | 'out_of_memory'
+  | 'cancelled'
+  | 'quota_exceeded'
+  | 'rejected'
+  | 'expired'
+  | 'interrupted'
+  | 'failed';
+
+/** The one final answer to a request of any kind. */
+export interface Reply {
+  v: number;
+  companyId: string;
+  id: string;
+  hash: string;
+  /** Empty when the client answered without sending the request. */
+  worker: string;
+  attempts: number;
+  status: Status;
+  /** The shell's, 128+n for signal n, or null when there is none. */
+  exitCode: number | null;
+  stdout: string;
+  stderr: string;
+  stdoutBytes: number;
+  stderrBytes: number;
+  truncated: boolean;
+  /** Whether the workspace now holds what the command did. */
+  committed: boolean;
+  changes: Changes;
+  /** What `collect` asked for, by path. */
+  files: Record<string, Buffer>;
+  /** Filled by a dry run and by `diff`. */
+  diffs: FileDiff[];
+  /** Filled by `history`, newest first. */
+  history: HistoryEntry[];
+  /** Absent on the history's last page. */
+  nextCursor?: string;
+  usage: { cpuMs: number; peakMemoryBytes: number };
+  timings: { queueMs: number; hydrateMs: number; runMs: number; commitMs: number };
+  warnings: string[];
+  /** Set unless the status is `completed`. */
+  error?: { code: string; message: string };
+}
+
+/** The files and links that a command changed, sorted. */
+export interface Changes {
+  created: string[];
+  modified: string[];
+  deleted: string[];
+  /** The lists' full lengths, when one was cut short. */
+  totals?: { created: number; modified: number; deleted: number };
+}
+
+export interface FileDiff {
+  path: string;
+  change: 'created' | 'modified' | 'deleted';
+  /** A unified diff, for small text files. */
+  diff?: string;
+  /** What a unified diff can't say, such as that the file is binary. */
+  note?: string;
+}
+
+export interface HistoryEntry {
+  id: string;
+  type: string;
+  userId?: string;
+  meta?: Record<string, string>;
+  command: string;
+  finishedAt: Date;
+  image?: string;
+  status: Status;
+  exitCode: number | null;
+  committed: boolean;
+  changes: Changes;
+  undoable: boolean;
+  network?: Network;
+  destinations?: string[];
+}
+
+/** A piece of output. The chunks of the last attempt, joined by stream, equal the reply's text. */
+export interface OutputChunk {
+  /** Rises when a lost worker's command is run again, and its output starts over. */
+  attempt: number;
+  stream: 'stdout' | 'stderr';
+  text: string;
+}
+
+/** What the workers on a queue say about their image and limits. */
+export interface SandboxInfo {
+  image: string;
+  tools: string[];
+  networks: Network[];
+  limits: {
+    defaultTimeoutMs: number;
+    maxTimeoutMs: number;
+    maxOutputBytes: number;
+    memoryBytes: number;
+    cpus: number;
+    pids: number;
+    tmpBytes: number;
+    workspaceBytes: number;
+    workspaceEntries: number;
+    fileBytes: number;
+  };
+}

@@ -1,0 +1,73 @@
+import { IdConflictError } from './errors.js';
+import type { Reply, SandboxInfo, Status, Ticket } from './protocol.js';
+import { VERSION } from './request.js';
+
+/** Reads a worker's reply to the ticket's request. */
+export function decodeReply(json: string, ticket: Ticket): Reply {
+  const reply = { files: {}, diffs: [], history: [], ...(camelCase(JSON.parse(json)) as object) } as unknown as Reply;
+  if (ticket.hash && reply.hash !== ticket.hash) throw new IdConflictError(ticket);
+  return reply;
+}
+
+export function decodeInfo(json: string): SandboxInfo {
+  const info = camelCase(JSON.parse(json)) as SandboxInfo;
+  return { ...info, tools: info.tools ?? [], networks: info.networks ?? [] };
+}
+
+/** Answers a request that was never sent, in the shape of a worker's reply. */
+export function localReply(ticket: Ticket, status: Status, code: string, message: string): Reply {
+  return {
+    v: VERSION,
+    companyId: ticket.companyId,
+    id: ticket.id,
+    hash: ticket.hash ?? '',
+    worker: '',
+    attempts: 0,
+    status,
+    exitCode: null,
+    stdout: '',
+    stderr: '',
+    stdoutBytes: 0,
+    stderrBytes: 0,
+    truncated: false,
+    committed: false,
+    changes: { created: [], modified: [], deleted: [] },
+    files: {},
+    diffs: [],
+    history: [],
+    usage: { cpuMs: 0, peakMemoryBytes: 0 },
+    timings: { queueMs: 0, hydrateMs: 0, runMs: 0, commitMs: 0 },
+    warnings: [],
+    error: { code, message },
+  };
+}
+
+function camelCase(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(camelCase);
+  if (typeof value !== 'object' || value === null) return value;
+  return Object.fromEntries(
+    Object.entries(value).map(([name, item]) => [
+      name.replace(/_([a-z])/g, (_, letter: string) => letter.toUpperCase()),
+      decodeField(name, item),
+    ]),
+  );
+}
+
+// The keys of files and meta are the user's own, and stay as they are.
+function decodeField(name: string, value: unknown): unknown {
+  switch (name) {
+    case 'meta':
+      return value;
+    case 'files':
+      return Object.fromEntries(
+        Object.entries((value ?? {}) as Record<string, string | null>).map(([path, data]) => [
+          path,
+          Buffer.from(data ?? '', 'base64'),
+        ]),
+      );
+    case 'finished_at':
+      return new Date(value as string);
+    default:
+      return camelCase(value);
+  }
+}

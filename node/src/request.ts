@@ -1,0 +1,186 @@
+// Turns a caller's request into its payload. Only what must hold for it to be sent faithfully is checked here:
+// paths, choices and the operator's limits are the worker's to judge.
+import { randomUUID } from 'node:crypto';
+import { types } from 'node:util';
+import { InvalidRequestError } from './errors.js';
+import { hashWork, type Value } from './hash.js';
+import type { Ticket } from './protocol.js';
+
+export const VERSION = 1;
+const MAX_PAYLOAD_BYTES = 128 * 2 ** 20;
+
+const NAME = /^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$/;
+const ID = /^[A-Za-z0-9._-]{1,128}$/;
+const RFC_3339 = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$/i;
+
+export const NAME_RULE = "must be 1 to 128 letters, digits, '.', '_' or '-', starting with a letter or digit";
+
+/** Company ids and queue names have the same form. */
+export const isName = (value: unknown): value is string => typeof value === 'string' && NAME.test(value);
+export const isId = (value: unknown): value is string => typeof value === 'string' && ID.test(value);
+
+/** Gives a field's wire value, or undefined to leave it out. */
+type Field = (value: unknown, name: string) => Value | undefined;
+
+function refuse(name: string, rule: string): never {
+  throw new InvalidRequestError(`${name} ${rule}`);
+}
+
+const isRecord = (value: unknown): value is object => Object.prototype.toString.call(value) === '[object Object]';
+
+const string = (value: unknown, name: string) => (typeof value === 'string' ? value : refuse(name, 'must be a string'));
+
+const text: Field = (value, name) => string(value, name) || undefined;
+
+const integer: Field = (value, name) =>
+  Number.isSafeInteger(value) ? (value as number) : refuse(name, 'must be a whole number');
+
+const flag: Field = (value, name) =>
+  typeof value === 'boolean' ? value || undefined : refuse(name, 'must be true or false');
+
+const time: Field = (value, name) => {
+  const given = types.isDate(value) ? value.toJSON() : value;
+  if (typeof given === 'string' && RFC_3339.test(given) && !Number.isNaN(Date.parse(given))) return given;
+  return refuse(name, 'must be a Date or an RFC 3339 time, such as 2030-01-02T15:04:05Z');
+};
+
+const list: Field = (value, name) => {
+  if (!Array.isArray(value)) return refuse(name, 'must be an array of strings');
+  return value.length > 0 ? Array.from(value, (item, i) => string(item, `${name}[${i}]`)) : undefined;
+};
+
+// A list that came out empty must not be taken to mean the whole workspace.
+const restoredPaths: Field = (value, name) =>
+  list(value, name) ?? refuse(name, 'is empty; leave it out to restore the whole workspace');
+
+function recordOf(item: (value: unknown, name: string) => string): Field {
+  return (value, name) => {
+    if (!isRecord(value)) return refuse(name, 'must be a plain object');
+    const entries = Object.entries(value).filter(([, each]) => each != null);
+    if (entries.length === 0) return undefined;
+    return Object.fromEntries(entries.map(([key, each]) => [key, item(each, `${name} ${quote(key)}`)]));
+  };
+}
+
+const labels = recordOf(string);
+
+const files = recordOf((value, name) => {
+  const bytes = typeof value === 'string' ? Buffer.from(value) : value;
+  if (!types.isUint8Array(bytes)) return refuse(name, 'must be a Buffer, a Uint8Array or a string');
+  checkSize(name, bytes.length);
+  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString('base64');
+});
+
+const envelope = { v: integer, companyId: string, id: string, userId: text, meta: labels, expiresAt: time };
+
+const FIELDS = {
+  'bash:execute': {
+    ...envelope,
+    command: string,
+    timeoutMs: integer,
+    stdin: string,
+    env: labels,
+    cwd: text,
+    maxOutputBytes: integer,
+    isolation: text,
+    network: text,
+    commit: text,
+    files,
+    collect: list,
+    stream: flag,
+  },
+  'workspace:history': { ...envelope, byUser: text, path: text, withMeta: labels, cursor: text, limit: integer },
+  'workspace:diff': { ...envelope, commandId: string, paths: list },
+  'workspace:undo': { ...envelope, commandId: string, commit: text },
+  'workspace:restore': { ...envelope, commandId: string, paths: restoredPaths, commit: text },
+} satisfies Record<string, Record<string, Field>>;
+
+export type TaskType = keyof typeof FIELDS;
+
+/** A request as Redis takes it. It shares nothing with the caller's object, which is free to change. */
+export interface Task {
+  ticket: Ticket & { hash: string };
+  type: TaskType;
+  payload: string;
+  /** Unix milliseconds. */
+  expiresAt: number | undefined;
+  timeoutMs: number | undefined;
+}
+
+/** Throws an InvalidRequestError that names the field at fault. */
+export function encode(type: TaskType, request: unknown, stream = false): Task {
+  if (!isRecord(request)) return refuse('the request', 'must be an object');
+  const given: Record<string, unknown> = { ...request };
+  const known = new Map<string, Field>(Object.entries(FIELDS[type]));
+  const fields: Record<string, Value> = { v: VERSION };
+  for (const [name, value] of Object.entries(given)) {
+    if (value == null) continue;
+    const field = known.get(name);
+    if (!field) {
+      const message = `unknown field ${quote(name)}; the fields are ${[...known.keys()].join(', ')}`;
+      throw new InvalidRequestError(message, 'unknown_field');
+    }
+    const converted = field(value, label(name));
+    if (converted !== undefined) fields[snakeCase(name)] = converted;
+  }
+  const { companyId, id } = checkTicket({ companyId: given.companyId, id: given.id ?? randomUUID() });
+  fields.id = id;
+  if (stream) fields.stream = true;
+  for (const name of ['command', 'commandId']) {
+    if (known.has(name) && !/\S/.test(String(given[name] ?? ''))) {
+      refuse(label(name), 'is required, and must not be empty');
+    }
+  }
+  return {
+    ticket: { companyId, id, hash: hashWork(type, fields) },
+    type,
+    payload: serialize(fields),
+    expiresAt: typeof fields.expires_at === 'string' ? Date.parse(fields.expires_at) : undefined,
+    timeoutMs: typeof fields.timeout_ms === 'number' ? fields.timeout_ms : undefined,
+  };
+}
+
+/** Both parts go into key names, so neither may hold a colon or a brace. */
+export function checkTicket(ticket: { companyId: unknown; id: unknown }): Ticket {
+  if (!isRecord(ticket)) return refuse('the ticket', 'must be { companyId, id }, since ids are per company');
+  const { companyId, id } = ticket;
+  if (companyId == null) return refuse(label('companyId'), 'is required');
+  if (!isName(companyId)) return refuse(label('companyId'), `${quote(companyId)} ${NAME_RULE}`);
+  if (!isId(id)) return refuse('id', `${quote(id)} must be 1 to 128 letters, digits, '.', '_' or '-'`);
+  return { companyId, id };
+}
+
+function serialize(fields: Record<string, Value>): string {
+  let payload: string;
+  try {
+    payload = JSON.stringify(fields);
+  } catch {
+    // Plain data fails only by passing the longest string that V8 can hold.
+    throw new InvalidRequestError(`payload is too large: the limit is ${MAX_PAYLOAD_BYTES} bytes`, 'too_large');
+  }
+  const size = Buffer.byteLength(payload);
+  if (size > MAX_PAYLOAD_BYTES) {
+    const sizes = Object.entries(fields).map(([name, value]) => ({ name, size: JSON.stringify(value).length }));
+    checkSize(`payload (mostly ${sizes.reduce((a, b) => (b.size > a.size ? b : a)).name})`, size);
+  }
+  return payload;
+}
+
+function checkSize(name: string, size: number): void {
+  if (size <= MAX_PAYLOAD_BYTES) return;
+  throw new InvalidRequestError(
+    `${name} is too large: ${size} bytes, and the limit is ${MAX_PAYLOAD_BYTES}`,
+    'too_large',
+  );
+}
+
+const snakeCase = (name: string) => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+
+/** Workers' messages use the wire name, so ours give both. */
+const label = (name: string) => (snakeCase(name) === name ? name : `${name} (${snakeCase(name)})`);
+
+/** Keeps a sender's text short and inert inside a message. */
+export function quote(value: unknown): string {
+  if (typeof value !== 'string') return `(${value === null ? 'null' : typeof value})`;
+  return JSON.stringify(value.slice(0, 80)) + (value.length > 80 ? '…' : '');
+}

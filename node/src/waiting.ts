@@ -1,0 +1,58 @@
+// The few ways in which this package waits.
+
+/** Wakes everyone who is waiting on it. */
+export class Bell {
+  readonly #sleepers = new Set<() => void>();
+
+  ring(): void {
+    for (const wake of this.#sleepers) wake();
+  }
+
+  /** Resolves at the next ring, or after ms. */
+  wait(ms: number): Promise<void> {
+    return new Promise((resolve) => {
+      const wake = () => {
+        clearTimeout(timer);
+        this.#sleepers.delete(wake);
+        resolve();
+      };
+      const timer = setTimeout(wake, Math.max(ms, 0));
+      this.#sleepers.add(wake);
+    });
+  }
+}
+
+/** Runs the steps that share a key one at a time, in the order of the calls. */
+export class Turns {
+  readonly #last = new Map<string, Promise<unknown>>();
+
+  take<T>(key: string, step: () => Promise<T>): Promise<T> {
+    const result = this.#last.get(key)?.then(step) ?? step();
+    const release = () => {
+      if (this.#last.get(key) === done) this.#last.delete(key);
+    };
+    const done = result.then(release, release);
+    this.#last.set(key, done);
+    return result;
+  }
+}
+
+const abortListeners = new WeakMap<AbortSignal, Set<() => void>>();
+
+/**
+ * Calls the listener when the signal aborts, until the returned function is called. Calls that share a signal
+ * share one event listener, since Node warns of a leak at eleven.
+ */
+export function onAbort(signal: AbortSignal | undefined, listener: () => void): () => void {
+  if (!signal) return () => {};
+  const listeners = abortListeners.get(signal) ?? new Set();
+  if (!abortListeners.has(signal)) {
+    abortListeners.set(signal, listeners);
+    const notify = () => {
+      for (const each of listeners) each();
+    };
+    signal.addEventListener('abort', notify, { once: true });
+  }
+  listeners.add(listener);
+  return () => listeners.delete(listener);
+}
