@@ -1,0 +1,54 @@
+-- Says that a worker is alive and, in one worker's call out of each round, frees what is stuck.
+-- Returns {takeovers, requests due, live workers}.
+local worker, alive_ms, round_ms, announce, info, backlog_requests, backlog_bytes = unpack(ARGV, 2, 8)
+
+-- How long a task may be active with no claim before its worker is taken for dead.
+local UNCLAIMED_MS, SETTINGS_MS = 4000, 7 * 86400000
+local takeovers = 0
+
+local function heartbeat()
+  redis.call('ZADD', prefix .. 'workers', int(now + alive_ms), worker)
+  redis.call('PEXPIRE', prefix .. 'workers', 2 * alive_ms)
+  if announce == '1' or redis.call('PTTL', prefix .. 'limits') < SETTINGS_MS / 2 then
+    redis.call('SADD', 'asynq:queues', queue)
+    redis.call('SET', prefix .. 'info', info, 'PX', SETTINGS_MS)
+    redis.call('HSET', prefix .. 'limits', 'backlog_requests', backlog_requests, 'backlog_bytes', backlog_bytes)
+    redis.call('PEXPIRE', prefix .. 'limits', SETTINGS_MS)
+  end
+end
+
+-- asynq would need minutes to notice that an active task's worker is gone.
+local function rescue(task)
+  local state, name, claimed, spent, noticed =
+      unpack(redis.call('HMGET', task_key(task), 'state', 'request', 'claimed', 'spent', 'noticed'))
+  local r = name and named(name)
+  local current = r and redis.call('HGET', r.key, 'task') == task
+  if not state or (current and is_running(r)) then return end
+  if not (current and claimed) then
+    if not noticed then redis.call('HSET', task_key(task), 'noticed', int(now)) end
+    if not noticed or now - noticed < UNCLAIMED_MS then return end
+  end
+  if current or not (spent or r) then
+    make_pending(current and replace_task(r, task) or copy_task(task))
+    takeovers = takeovers + 1
+  end
+  drop_task(task)
+end
+
+-- Catches a head that an operator removed, or that asynq put aside for a retry.
+local function check_heads()
+  local cursor, entries = unpack(redis.call('HSCAN', prefix .. 'backlog', redis.call('GET', prefix .. 'cursor') or 0, 'COUNT', 500))
+  if cursor == '0' then redis.call('DEL', prefix .. 'cursor') else redis.call('SET', prefix .. 'cursor', cursor, 'PX', 60000) end
+  for i = 1, #entries, 2 do
+    local head = head_of(entries[i])
+    if head and not is_running(head) then promote(head) end
+  end
+end
+
+heartbeat()
+if redis.call('SET', prefix .. 'sweep', worker, 'NX', 'PX', round_ms) then
+  redis.call('ZREMRANGEBYSCORE', prefix .. 'workers', '-inf', int(now))
+  for _, task in ipairs(redis.call('LRANGE', asynq .. 'active', 0, -1)) do rescue(task) end
+  check_heads()
+end
+return { takeovers, redis.call('ZCOUNT', prefix .. 'due', '-inf', int(now)), live_workers() }

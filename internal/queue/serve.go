@@ -1,0 +1,118 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/hibiken/asynq"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/dashback/sandbox/internal/producer"
+	"github.com/dashback/sandbox/internal/redisconn"
+)
+
+// Delivery is a task as asynq hands it over.
+type Delivery struct {
+	TaskID  string
+	Type    string
+	Payload []byte
+}
+
+// Service is what a worker brings to the queue.
+type Service struct {
+	// Handle deals with one delivery, starting with Claim.
+	Handle func(context.Context, Delivery) error
+	// End stores and announces the outcome of a request that will not run.
+	End func(context.Context, Ending) error
+	// Healthy says whether the worker should take new tasks.
+	Healthy func() bool
+	// Warm says whether the company's files and container are at hand here.
+	Warm func(company string) bool
+	// Purged tells of a company whose data is being erased.
+	Purged func(company string)
+	// TookOver tells of tasks that this worker rescued from lost ones.
+	TookOver func(count int)
+	// Started is called once the worker takes tasks.
+	Started func()
+	Info    producer.Info
+}
+
+// Serve takes tasks until ctx ends, and returns when those that it took are finished.
+func (q *Queue) Serve(ctx context.Context, s Service) error {
+	broker, err1 := redisconn.Open(q.cfg.URL)
+	peek, err2 := redisconn.Open(q.cfg.URL)
+	if err := errors.Join(err1, err2); err != nil {
+		return err
+	}
+	defer broker.Close()
+	defer peek.Close()
+	broker.AddHook(&pickup{queue: q, peek: peek, service: s, stop: ctx})
+
+	// Leases, cancels and takeovers go on while the last commands drain.
+	background, stopBackground := context.WithCancel(context.WithoutCancel(ctx))
+	var duties sync.WaitGroup
+	defer duties.Wait()
+	defer stopBackground()
+	if err := q.sweep(ctx, s, true); err != nil {
+		return fmt.Errorf("register the worker in Redis: %w", err)
+	}
+	duties.Go(func() { q.sweeper(background, s) })
+	duties.Go(func() { q.ender(background, s) })
+	duties.Go(func() { q.listener(background, s) })
+
+	// asynq stops waiting for a handler whose task it cancels or times out, so handlers are counted here,
+	// and ignore asynq's context.
+	slots := semaphore.NewWeighted(int64(q.cfg.Concurrency))
+	server := asynq.NewServerFromRedisClient(broker, q.serverConfig())
+	err := server.Start(asynq.HandlerFunc(func(taskCtx context.Context, t *asynq.Task) error {
+		if err := slots.Acquire(background, 1); err != nil {
+			return err
+		}
+		defer slots.Release(1)
+		id, _ := asynq.GetTaskID(taskCtx)
+		return s.Handle(background, Delivery{TaskID: id, Type: t.Type(), Payload: t.Payload()})
+	}))
+	if err != nil {
+		return fmt.Errorf("start asynq: %w", err)
+	}
+	s.Started()
+
+	<-ctx.Done()
+	_ = peek.Close() // Ends a blocked peek.
+	server.Shutdown()
+	if err := slots.Acquire(background, int64(q.cfg.Concurrency)); err != nil {
+		return err
+	}
+	stopBackground()
+	duties.Wait()
+	q.unregister(ctx)
+	return nil
+}
+
+func (q *Queue) serverConfig() asynq.Config {
+	return asynq.Config{
+		Concurrency: q.cfg.Concurrency,
+		Queues:      map[string]int{q.cfg.Name: 1},
+		// The pause after a peek has run its course, and the polling rate should the hook stop matching.
+		TaskCheckInterval: 4 * time.Millisecond,
+		// Every handler ends by itself, and one cut short would be delivered twice.
+		ShutdownTimeout: 24 * time.Hour,
+		RetryDelayFunc:  func(int, error, *asynq.Task) time.Duration { return time.Second },
+		// An error from a handler means that Redis was away, which is no fault of the task's.
+		IsFailure: func(error) bool { return false },
+		Logger:    asynqLogger{q.cfg.Logger.With("from", "asynq")},
+		LogLevel:  asynq.WarnLevel,
+	}
+}
+
+type asynqLogger struct{ log *slog.Logger }
+
+func (l asynqLogger) Debug(args ...any) { l.log.Debug(fmt.Sprint(args...)) }
+func (l asynqLogger) Info(args ...any)  { l.log.Info(fmt.Sprint(args...)) }
+func (l asynqLogger) Warn(args ...any)  { l.log.Warn(fmt.Sprint(args...)) }
+func (l asynqLogger) Error(args ...any) { l.log.Error(fmt.Sprint(args...)) }
+func (l asynqLogger) Fatal(args ...any) { l.log.Error(fmt.Sprint(args...)) }

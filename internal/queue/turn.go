@@ -1,0 +1,140 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/dashback/sandbox/tasks"
+)
+
+// renewInterval also bounds how late a cancel is noticed when its announcement is lost.
+const renewInterval = 500 * time.Millisecond
+
+// ErrLeaseLost is why a Turn's context ends when another worker may have taken the company over.
+var ErrLeaseLost = errors.New("the lock on the company was lost")
+
+// Cancelled is why a Turn's context ends when its request is cancelled. It holds who did it: "caller" or
+// "operator".
+type Cancelled string
+
+func (by Cancelled) Error() string { return "cancelled by the " + string(by) }
+
+// Reply is the error that the request's reply carries.
+func (by Cancelled) Reply() *tasks.Error {
+	return &tasks.Error{Code: string(tasks.StatusCancelled), Message: by.Error() + "; no changes were kept"}
+}
+
+// Turn is one attempt at the head of a company's line, under the company's lease.
+type Turn struct {
+	Task    tasks.Task
+	Attempt int
+	// LastChance says that a failure of this attempt is final.
+	LastChance bool
+	Waited     time.Duration
+
+	queue  *Queue
+	taskID string
+	token  string
+
+	ctx       context.Context
+	interrupt context.CancelCauseFunc
+	// check asks for a renewal now.
+	check     chan struct{}
+	stopRenew context.CancelFunc
+	renewed   chan struct{}
+}
+
+// Context ends when the work must stop, with ErrLeaseLost or Cancelled as its cause.
+func (t *Turn) Context() context.Context { return t.ctx }
+
+// Finish announces the stored reply, unlocks the company and lets its next request go.
+func (t *Turn) Finish(ctx context.Context, reply []byte) (Result, error) {
+	defer t.letGo()
+	return t.queue.finish(ctx, t.Task, reply, false)
+}
+
+// Release hands the request back for another attempt. A blameless one doesn't count against it.
+func (t *Turn) Release(ctx context.Context, blameless bool) error {
+	defer t.letGo()
+	q := t.queue
+	err := q.persist(ctx, func() error {
+		return q.run(ctx, releaseScript, t.Task.CompanyID, t.Task.ID, t.token, t.taskID, blameless).Err()
+	})
+	if err != nil {
+		return fmt.Errorf("hand the request back: %w", err)
+	}
+	return nil
+}
+
+// Abandon lets the lease lapse, unless Finish or Release has ended the turn. It is for a deferred call.
+func (t *Turn) Abandon() { t.letGo() }
+
+func (t *Turn) hold(ctx context.Context, since time.Time) {
+	t.ctx, t.interrupt = context.WithCancelCause(ctx)
+	t.check, t.renewed = make(chan struct{}, 1), make(chan struct{})
+	ctx, t.stopRenew = context.WithCancel(ctx)
+	t.queue.mu.Lock()
+	t.queue.turns[t] = struct{}{}
+	t.queue.mu.Unlock()
+	go t.renew(ctx, since)
+}
+
+func (t *Turn) letGo() {
+	t.queue.mu.Lock()
+	delete(t.queue.turns, t)
+	t.queue.mu.Unlock()
+	t.stopRenew()
+	<-t.renewed
+	t.interrupt(nil)
+}
+
+// renew keeps the lease, counting from before each call so that it never outlasts Redis's idea of it.
+func (t *Turn) renew(ctx context.Context, since time.Time) {
+	defer close(t.renewed)
+	lease := t.queue.cfg.Lease
+	lapse := time.AfterFunc(lease-time.Since(since), func() { t.interrupt(ErrLeaseLost) })
+	defer lapse.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-t.check:
+		case <-time.After(min(renewInterval, lease/4)):
+		}
+		start := time.Now()
+		callCtx, cancel := context.WithTimeout(ctx, lease/2)
+		state, err := t.queue.run(callCtx, renewScript, t.Task.CompanyID, t.Task.ID, t.token, lease.Milliseconds()).Text()
+		cancel()
+		switch {
+		case err != nil:
+			continue
+		case state == "lost":
+			t.interrupt(ErrLeaseLost)
+			return
+		case state != "held":
+			t.interrupt(Cancelled(state))
+		}
+		lapse.Reset(lease - time.Since(start))
+	}
+}
+
+func (q *Queue) turnsWhere(match func(*Turn) bool) []*Turn {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	var found []*Turn
+	for t := range q.turns {
+		if match(t) {
+			found = append(found, t)
+		}
+	}
+	return found
+}
+
+func poke(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
