@@ -3,7 +3,6 @@ package gateway
 import (
 	"bufio"
 	"bytes"
-	"context"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -27,8 +26,10 @@ func acceptTunnel(w http.ResponseWriter) (tunnelConn, error) {
 	if err != nil {
 		return tunnelConn{}, err
 	}
+	// The server's own reader would take a half-close for the end of the request.
+	early, _ := buffered.Peek(buffered.Reader.Buffered())
 	_, err = io.WriteString(conn, "HTTP/1.1 200 Connection established\r\n\r\n")
-	return tunnelConn{conn, buffered.Reader}, err
+	return tunnelConn{conn, bufio.NewReader(io.MultiReader(bytes.NewReader(early), conn))}, err
 }
 
 // serveTunnel answers the HTTP requests that come through a tunnel.
@@ -54,7 +55,6 @@ func (s *Session) tunnel(w http.ResponseWriter, r *http.Request, to target) {
 		_ = client.Close()
 		_ = host.Close()
 	}
-	defer context.AfterFunc(r.Context(), abort)()
 	carry := func(dst net.Conn, src io.Reader) {
 		if _, err := io.Copy(dst, src); err != nil || closeWrite(dst) != nil {
 			abort()

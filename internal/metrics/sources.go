@@ -72,11 +72,11 @@ func (s Sources) readQueue(ctx context.Context, r report) {
 		return
 	}
 	gauge := func(name, help string, value float64) { r.gauge(name, help, value, "queue", s.QueueName) }
-	gauge("sandbox_queue_depth", "Requests that have not ended.", float64(q.Waiting))
+	gauge("sandbox_queue_depth", "Requests that wait to start.", float64(q.Waiting))
 	gauge("sandbox_queue_pending", "Requests whose turn has come, and that lack only a free worker.", float64(q.Pending))
 	gauge("sandbox_queue_companies", "Companies with a request that has not ended.", float64(q.Companies))
 	gauge("sandbox_queue_workers", "Live workers.", float64(q.Workers))
-	gauge("sandbox_queue_oldest_seconds", "Age of the oldest request that has not ended.", q.OldestWait.Seconds())
+	gauge("sandbox_queue_oldest_seconds", "Age of the oldest request that waits to start.", q.OldestWait.Seconds())
 	gauge("sandbox_queue_oldest_pending_seconds", "Longest current wait for a free worker.", q.OldestPending.Seconds())
 }
 
