@@ -1,0 +1,9 @@
+// Package sandbox holds the sources of the sandbox image, so that a worker can build it with no checkout.
+package sandbox
+
+import "embed"
+
+// Context is the image's build context, less the sandbox-init program.
+//
+//go:embed Dockerfile gitconfig
+var Context embed.FS

@@ -1,0 +1,95 @@
+package executor
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"path/filepath"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+// DefaultImage is the image that `make image` and `worker image` build.
+const DefaultImage = "dashback-sandbox:latest"
+
+// Config describes a Pool. Owner and SpareDir are required.
+type Config struct {
+	// DockerHost is the engine's address. Empty means DOCKER_HOST, or the usual socket.
+	DockerHost string
+	// Image defaults to DefaultImage.
+	Image string
+	// Runtime names an OCI runtime registered with the engine. Empty means the engine's default.
+	Runtime string
+	// Owner labels the pool's containers and networks. New removes all that has this label, so it
+	// must stay the same across restarts, and differ between pools that run at once.
+	Owner string
+	// SpareDir is a folder on the workspaces' file system. The pool creates it, and empties it.
+	SpareDir string
+	// HostPath gives the engine's name for a local path. When it is nil and this process runs in a
+	// container of the same engine, that container's mounts give the answer.
+	HostPath func(string) string
+	// UID and GID are the commands' user, and must be the image's. Both zero means 1000:1000.
+	UID, GID int
+	Limits   Limits
+	// MaxWarm caps the idle containers kept for their folders. The least recently used goes first.
+	MaxWarm int
+	// Spares is how many containers are started ahead of need.
+	Spares int
+	// IdleTimeout (default 10 minutes) and MaxAge (default 1 hour) end a warm container.
+	IdleTimeout, MaxAge time.Duration
+	// Logger defaults to slog.Default().
+	Logger *slog.Logger
+}
+
+// Limits bound each container. A zero field takes its default.
+type Limits struct {
+	// Memory (default 512 MiB) includes files in the temporary folders. There is no swap.
+	Memory Size
+	// CPUs defaults to 1.
+	CPUs float64
+	// PIDs (default 100) counts processes and threads, the supervisor's among them.
+	PIDs int
+	// Tmpfs (default 64 MiB) is the size of each of /tmp, /dev/shm, ~ and ~/.cache.
+	Tmpfs Size
+}
+
+func (s Size) String() string { return humanize.IBytes(uint64(max(s, 0))) }
+
+func (c Config) complete() (Config, error) {
+	c.Image = cmp.Or(c.Image, DefaultImage)
+	if c.UID == 0 && c.GID == 0 {
+		c.UID, c.GID = 1000, 1000
+	}
+	c.Limits = Limits{
+		Memory: cmp.Or(c.Limits.Memory, 512*MiB),
+		CPUs:   cmp.Or(c.Limits.CPUs, 1),
+		PIDs:   cmp.Or(c.Limits.PIDs, 100),
+		Tmpfs:  cmp.Or(c.Limits.Tmpfs, 64*MiB),
+	}
+	c.IdleTimeout = cmp.Or(c.IdleTimeout, 10*time.Minute)
+	c.MaxAge = cmp.Or(c.MaxAge, time.Hour)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+
+	switch l := c.Limits; {
+	case c.Owner == "" || c.SpareDir == "":
+		return c, errors.New("a container pool needs an Owner and a SpareDir")
+	case c.UID <= 0 || c.GID < 0:
+		return c, fmt.Errorf("the sandbox's user is %d:%d; it must be an ordinary user", c.UID, c.GID)
+	case l.Memory < 32*MiB:
+		return c, fmt.Errorf("the memory limit is %d bytes; it must be at least 32 MiB", l.Memory)
+	case !(l.CPUs >= 0.01) || math.IsInf(l.CPUs, 0):
+		return c, fmt.Errorf("the CPU limit is %v; it must be at least 0.01", l.CPUs)
+	case l.PIDs < 16:
+		return c, fmt.Errorf("the process limit is %d; it must be at least 16", l.PIDs)
+	case l.Tmpfs < MiB:
+		return c, fmt.Errorf("the tmpfs size is %d bytes; it must be at least 1 MiB", l.Tmpfs)
+	case c.MaxWarm < 0 || c.Spares < 0 || c.IdleTimeout < 0 || c.MaxAge < 0:
+		return c, errors.New("the numbers and lifetimes of warm and spare containers can't be negative")
+	}
+	var err error
+	c.SpareDir, err = filepath.Abs(c.SpareDir)
+	return c, err
+}

@@ -1,0 +1,228 @@
+package executor
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	dockercontainer "github.com/docker/docker/api/types/container"
+
+	"github.com/dashback/sandbox/internal/frame"
+)
+
+// namePrefix begins the names of containers, their networks and the folders of spares.
+const namePrefix = "dashback-sandbox-"
+
+var errRetired = errors.New("the container was not fit for another command")
+
+// container is one container, from before it is created until it is removed.
+type container struct {
+	name, image string
+	bridge      bool
+
+	// The pool's lock guards these. dir is the folder that it serves, and is empty while it is a
+	// spare on spareDir.
+	dir, spareDir    string
+	folder           fs.FileInfo
+	since, idleSince time.Time
+	retiring         bool
+
+	// ready is closed when the start has succeeded or failed.
+	ready    chan struct{}
+	startErr error
+	conn     net.Conn
+	stream   *attachReader
+	writing  sync.Mutex
+	// current receives the frames, while a command runs.
+	current atomic.Pointer[exchange]
+
+	// gone is closed when nothing more will be read, for the reason in cause.
+	gone  chan struct{}
+	cause error
+	// removed is closed when the removal has succeeded or failed.
+	removed   chan struct{}
+	removeErr error
+}
+
+func newName() string { return namePrefix + strings.ToLower(rand.Text()[:16]) }
+
+func closed(ch <-chan struct{}) bool {
+	select {
+	case <-ch:
+		return true
+	default:
+		return false
+	}
+}
+
+// launch starts a container on a folder, in the background. The pool's lock is held.
+func (p *Pool) launch(folder string, bridge bool) (*container, error) {
+	if p.closed {
+		return nil, ErrClosed
+	}
+	c := &container{
+		name: newName(), image: p.image.id, bridge: bridge,
+		ready: make(chan struct{}), gone: make(chan struct{}), removed: make(chan struct{}),
+	}
+	p.containers[c.name] = c
+	p.starting++
+	p.started++
+	p.wg.Go(func() {
+		c.startErr = p.start(c, folder)
+		p.mu.Lock()
+		p.starting--
+		p.mu.Unlock()
+		close(c.ready)
+		p.nudge()
+		if c.cause = c.startErr; c.cause == nil {
+			c.cause = c.read()
+		}
+		close(c.gone)
+		p.nudge()
+	})
+	return c, nil
+}
+
+// start isn't tied to a caller, because the engine finishes what it began even if nobody waits.
+func (p *Pool) start(c *container, folder string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), engineTimeout)
+	defer cancel()
+	network, hostAddr := "none", "127.0.0.1"
+	if c.bridge {
+		var err error
+		if hostAddr, err = p.createBridge(ctx, c.name); err != nil {
+			return err
+		}
+		network = c.name
+	}
+	config, host := p.spec(c.image, folder, network, hostAddr)
+	created, err := p.docker.ContainerCreate(ctx, config, host, nil, nil, c.name)
+	if err != nil {
+		return fmt.Errorf("create a container: %w", err)
+	}
+	for _, warning := range created.Warnings {
+		if strings.Contains(warning, "discarded") || strings.Contains(warning, "without swap") {
+			return fmt.Errorf("the Docker engine would drop a limit; enable its cgroup controller: %s", warning)
+		}
+	}
+	attached, err := p.docker.ContainerAttach(ctx, c.name, dockercontainer.AttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
+	if err != nil {
+		return fmt.Errorf("attach to a container: %w", err)
+	}
+	c.conn, c.stream = attached.Conn, &attachReader{r: attached.Reader}
+	if err := p.docker.ContainerStart(ctx, c.name, dockercontainer.StartOptions{}); err != nil {
+		return fmt.Errorf("start a container: %w", err)
+	}
+
+	defer context.AfterFunc(ctx, func() { _ = c.conn.Close() })()
+	var hello frame.Hello
+	f, err := frame.Read(c.stream)
+	if err != nil {
+		return fmt.Errorf("the supervisor did not start (%q): %w", c.stream.complaint(), err)
+	}
+	if f.Kind != frame.KindHello || json.Unmarshal(f.Body, &hello) != nil || hello.Version != frame.Version {
+		return fmt.Errorf("the supervisor in %s is version %d, and this worker needs %d; %s", p.cfg.Image, hello.Version, frame.Version, rebuild)
+	}
+	return nil
+}
+
+func (c *container) await(ctx context.Context) error {
+	select {
+	case <-c.ready:
+		return c.startErr
+	case <-ctx.Done():
+		return fmt.Errorf("wait for a container: %w", ctx.Err())
+	}
+}
+
+// read hands frames to the running command, until the stream ends or breaks the protocol.
+func (c *container) read() error {
+	for {
+		f, err := frame.Read(c.stream)
+		if err != nil {
+			return err
+		}
+		x := c.current.Load()
+		switch {
+		case f.Kind == frame.KindRetire && (x == nil || !closed(x.started)):
+			return fmt.Errorf("%w: %.200q", errRetired, f.Body)
+		case x == nil:
+			return fmt.Errorf("frame of kind %d with no command running", f.Kind)
+		}
+		if err := x.receive(f); err != nil {
+			return err
+		}
+	}
+}
+
+// hungUp says whether the stream was ended from the other side. Call it once gone is closed.
+func (c *container) hungUp() bool {
+	var network *net.OpError
+	return errors.Is(c.cause, io.EOF) || errors.Is(c.cause, io.ErrUnexpectedEOF) || errors.As(c.cause, &network)
+}
+
+// send reports no error: a stream that fails ends, and the reader tells of that.
+func (c *container) send(f frame.Frame) {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	_ = c.conn.SetWriteDeadline(time.Now().Add(engineTimeout))
+	if _, err := c.conn.Write(f.Append(nil)); errors.Is(err, os.ErrDeadlineExceeded) {
+		_ = c.conn.Close()
+	}
+}
+
+// retire removes a container in the background. The pool's lock is held, and its lists no longer have c.
+func (p *Pool) retire(c *container) {
+	if c.retiring {
+		return
+	}
+	c.retiring = true
+	spareDir := c.spareDir
+	p.wg.Go(func() {
+		c.removeErr = p.remove(c)
+		if spareDir != "" {
+			_ = removeTree(spareDir) // the next pool tries again
+		}
+		p.mu.Lock()
+		delete(p.containers, c.name)
+		if c.removeErr != nil {
+			p.sweepAt = time.Time{}
+		}
+		p.mu.Unlock()
+		close(c.removed)
+	})
+}
+
+func (p *Pool) remove(c *container) error {
+	<-c.ready
+	ctx, cancel := context.WithTimeout(context.Background(), engineTimeout)
+	defer cancel()
+	err := p.removeContainer(ctx, c.name)
+	if c.conn != nil {
+		// The last frames may still be on their way.
+		select {
+		case <-c.gone:
+		case <-time.After(time.Second):
+		}
+		_ = c.conn.Close()
+	}
+	<-c.gone
+	if err != nil {
+		p.cfg.Logger.Warn("could not remove a container; will try again", "error", err)
+	} else if c.bridge {
+		if err := p.removeNetwork(ctx, c.name); err != nil {
+			p.cfg.Logger.Warn("could not remove a network; will try again", "error", err)
+		}
+	}
+	return err
+}

@@ -1,0 +1,156 @@
+package executor
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/dashback/sandbox/internal/capture"
+	"github.com/dashback/sandbox/internal/frame"
+)
+
+// The supervisor is given this long to act, and then its container is destroyed.
+const (
+	startPatience   = 20 * time.Second
+	timeoutPatience = time.Second
+	cancelPatience  = 500 * time.Millisecond
+)
+
+var streams = [2]Stream{Stdout, Stderr}
+
+// exchange is the worker's side of one command. The container's reader fills it in, trusting nothing,
+// and Run looks only after done or the container's gone is closed.
+type exchange struct {
+	container *container
+	cmd       Command
+	run       frame.Run
+	channels  *channels
+	sentAt    time.Time
+
+	started, done chan struct{}
+	text          [2]capture.Text
+	refused       *frame.Refused
+	exit          frame.Exit
+}
+
+func newExchange(ctx context.Context, c *container, cmd Command, run frame.Run) *exchange {
+	return &exchange{
+		container: c, cmd: cmd, run: run, channels: newChannels(ctx, c.send, cmd.Listen),
+		sentAt: time.Now(), started: make(chan struct{}), done: make(chan struct{}),
+	}
+}
+
+// begin sends the command in the background, so that a container that doesn't read can't block Run.
+func begin(ctx context.Context, c *container, cmd Command, run frame.Run) *exchange {
+	x := newExchange(ctx, c, cmd, run)
+	c.current.Store(x)
+	x.channels.wg.Go(func() {
+		c.send(frame.JSON(frame.KindRun, run))
+		if run.Stdin {
+			x.channels.feed(cmd.Stdin)
+		}
+	})
+	return x
+}
+
+// await returns when the command is answered, the container is gone, or the supervisor is overdue.
+// In the last case it says what the supervisor failed to do, unless that was to start the command.
+func (x *exchange) await(ctx context.Context) (overdue End) {
+	timer := time.NewTimer(startPatience)
+	defer timer.Stop()
+	started, cancelled := x.started, ctx.Done()
+	for {
+		select {
+		case <-x.done:
+			return ""
+		case <-x.container.gone:
+			return ""
+		case <-timer.C:
+			return overdue
+		case <-started:
+			if started = nil; overdue == "" {
+				overdue = TimedOut
+				timer.Reset(x.run.Timeout + timeoutPatience)
+			}
+		case <-cancelled:
+			cancelled, overdue = nil, Cancelled
+			timer.Reset(cancelPatience)
+		}
+		// A Stop must not overtake its Run.
+		if started == nil && overdue == Cancelled {
+			x.channels.wg.Go(func() { x.container.send(frame.Frame{Kind: frame.KindStop}) })
+		}
+	}
+}
+
+func (x *exchange) receive(f frame.Frame) error {
+	if !closed(x.started) {
+		switch f.Kind {
+		case frame.KindStarted:
+			close(x.started)
+			return nil
+		case frame.KindRefused:
+			x.refused = &frame.Refused{}
+			return x.end(json.Unmarshal(f.Body, x.refused))
+		}
+		return fmt.Errorf("frame of kind %d before the command started", f.Kind)
+	}
+	switch f.Kind {
+	case frame.KindHead, frame.KindTail:
+		return x.output(f)
+	case frame.KindExit:
+		return x.end(x.decodeExit(f.Body))
+	}
+	return x.channels.receive(f)
+}
+
+func (x *exchange) end(err error) error {
+	if err == nil {
+		x.container.current.Store(nil)
+		close(x.done)
+	}
+	return err
+}
+
+func (x *exchange) output(f frame.Frame) error {
+	if f.ID != frame.Stdout && f.ID != frame.Stderr {
+		return fmt.Errorf("output on stream %d", f.ID)
+	}
+	i := f.ID - frame.Stdout
+	head, tail := x.text[i].Sizes()
+	switch {
+	case f.Kind == frame.KindHead && head+len(f.Body) <= x.run.HeadSize():
+		x.emit(streams[i], x.text[i].AddHead(f.Body))
+	case f.Kind == frame.KindTail && tail+len(f.Body) <= x.run.MaxOutput-x.run.HeadSize():
+		x.text[i].AddTail(f.Body)
+	default:
+		return errors.New("more output than was allowed")
+	}
+	return nil
+}
+
+func (x *exchange) emit(stream Stream, text string) {
+	if text != "" && x.cmd.OnOutput != nil {
+		x.cmd.OnOutput(stream, text)
+	}
+}
+
+func (x *exchange) decodeExit(body []byte) error {
+	var exit frame.Exit
+	if err := json.Unmarshal(body, &exit); err != nil {
+		return err
+	}
+	possible := exit.Code >= 0 && exit.Code <= 255 && exit.Cause >= frame.NotStopped && exit.Cause <= frame.StoppedByDisk &&
+		exit.Duration >= 0 && exit.CPU >= 0 && exit.PeakMemory >= 0
+	for i, written := range exit.Written {
+		head, tail := x.text[i].Sizes()
+		possible = possible && written >= int64(head+tail)
+	}
+	if !possible {
+		return errors.New("an impossible result")
+	}
+	x.exit = exit
+	return nil
+}

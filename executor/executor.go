@@ -1,0 +1,156 @@
+// Package executor runs bash commands in hardened containers, each on one folder of the host.
+//
+// A Pool keeps containers: warm ones that have served a folder, and spares that have served none.
+// Acquire lends one for a folder, Run executes a command in it, and Release hands it back.
+package executor
+
+import (
+	"context"
+	"errors"
+	"net"
+	"time"
+)
+
+// Workspace is where a command sees its folder.
+const Workspace = "/home/agent/workspace"
+
+// Size is a number of bytes.
+type Size int64
+
+// Units of Size.
+const (
+	KiB Size = 1 << (10 * (iota + 1))
+	MiB
+	GiB
+)
+
+// Errors of Run, for errors.Is. Any other means that the command may have run in part, and is over.
+var (
+	// ErrBadDir means that Command.Dir is not a folder in the workspace. It comes with ErrNotStarted.
+	ErrBadDir = errors.New("not a folder in the workspace")
+	// ErrBadCommand means that no sandbox could start the Command. It comes with ErrNotStarted.
+	ErrBadCommand = errors.New("invalid command")
+	// ErrNotStarted means that the command surely never ran.
+	ErrNotStarted = errors.New("the command was not started")
+	// ErrMayBeRunning means that the engine could not confirm the container's end, so the command may
+	// still write to the folder. Discard the folder.
+	ErrMayBeRunning = errors.New("the command may still be running")
+	// ErrClosed means that the pool was closed.
+	ErrClosed = errors.New("the container pool is closed")
+)
+
+// Options choose the kind of container.
+type Options struct {
+	// Ephemeral asks for a container that has run nothing, and is destroyed on Release.
+	Ephemeral bool
+	// Bridge puts an ephemeral container on an internal network of its own, on which
+	// host.docker.internal is the host.
+	Bridge bool
+}
+
+// Command is one run of bash.
+type Command struct {
+	// Script is the bash source.
+	Script string
+	// Stdin is fed through a pipe. Nil means /dev/null.
+	Stdin []byte
+	// Env adds to the image's variables, or replaces them.
+	Env map[string]string
+	// Dir is the working folder, relative to the workspace.
+	Dir string
+	// Timeout bounds the command's own running time. Zero means 30 s.
+	Timeout time.Duration
+	// MaxOutput is how many bytes of each stream are kept, half from its start and half from its end.
+	// Zero means 1 MiB.
+	MaxOutput Size
+	// OnOutput receives valid UTF-8, in order, and must not block. The calls for a stream, joined, are
+	// a prefix of its text in the Result, and all of it unless it was cut.
+	OnOutput func(stream Stream, text string)
+	// Disk stops a command that fills the disk. The zero value sets no limit.
+	Disk Disk
+	// Listen serves TCP ports on the container's 127.0.0.1 while the command runs. Each connection
+	// gets a goroutine, and has a CloseWrite method. It is closed when its function returns; when the
+	// command ends it is closed, the context is cancelled, and Run waits for the function.
+	Listen map[int]func(context.Context, net.Conn)
+}
+
+// Stream names an output stream.
+type Stream string
+
+// The streams.
+const (
+	Stdout Stream = "stdout"
+	Stderr Stream = "stderr"
+)
+
+// Space is an amount of workspace.
+type Space struct {
+	// Bytes sums the sizes of files.
+	Bytes Size
+	// Entries counts files, folders and links.
+	Entries int64
+}
+
+// Disk stops a command soon after its folder, with the deleted files that it holds open, comes to more
+// than Held plus Growth. It guards the disk, and is not exact: check the folder afterwards.
+type Disk struct {
+	// Held is what the folder holds when the command starts.
+	Held Space
+	// Growth is how much more it may hold.
+	Growth Space
+}
+
+// End is how a command ended.
+type End string
+
+// The ends.
+const (
+	// Exited means that the shell ended by itself. If the command brought down its own container,
+	// there is no exit code, and a warning says so.
+	Exited End = "exited"
+	// TimedOut means that the command ran past its Timeout.
+	TimedOut End = "timed_out"
+	// OutOfMemory means that the kernel killed a process for memory, and the command failed.
+	OutOfMemory End = "out_of_memory"
+	// Cancelled means that Run's context ended.
+	Cancelled End = "cancelled"
+	// DiskLimit means that the command outgrew its Disk.
+	DiskLimit End = "disk_limit"
+)
+
+// Result is what a command did.
+type Result struct {
+	End End
+	// ExitCode is the shell's, 128+n for signal n. It is nil unless the shell ended by itself.
+	ExitCode *int
+	// Stdout and Stderr are valid UTF-8. One that was cut has a marker between its head and its tail.
+	Stdout, Stderr string
+	// StdoutBytes and StderrBytes count what was written, kept or not.
+	StdoutBytes, StderrBytes int64
+	Truncated                bool
+	// DiskUsed is what the folder had been seen to hold, or been asked to, when End is DiskLimit.
+	DiskUsed   Space
+	CPU        time.Duration
+	PeakMemory Size
+	Duration   time.Duration
+	// Warnings are sentences for the command's author.
+	Warnings []string
+}
+
+// Start says where a Sandbox's container came from.
+type Start string
+
+// The starts.
+const (
+	StartWarm  Start = "warm"
+	StartSpare Start = "spare"
+	StartCold  Start = "cold"
+)
+
+// Stats counts a pool's containers.
+type Stats struct {
+	// Busy are lent out, Warm wait for their folder's next command, and Spare for any folder.
+	Busy, Warm, Spare int
+	// Started counts every container so far.
+	Started int64
+}

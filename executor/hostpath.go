@@ -1,0 +1,38 @@
+package executor
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"regexp"
+
+	dockercontainer "github.com/docker/docker/api/types/container"
+)
+
+// ownContainer finds a container's id in its mountinfo, from where the engine keeps its hostname file.
+var ownContainer = regexp.MustCompile(`/([0-9a-f]{64})/hostname /etc/hostname `)
+
+// detectHostPath translates paths if this process is in one of the engine's containers.
+func (p *Pool) detectHostPath(ctx context.Context) func(string) string {
+	var mounts []dockercontainer.MountPoint
+	info, _ := os.ReadFile("/proc/self/mountinfo")
+	if id := ownContainer.FindSubmatch(info); id != nil {
+		// The engine may be another one, inside our container. The probe shows whether paths work.
+		if self, err := p.docker.ContainerInspect(ctx, string(id[1])); err == nil {
+			mounts = self.Mounts
+		}
+	}
+	return func(path string) string { return hostPath(mounts, path) }
+}
+
+// hostPath goes by the innermost mount that holds path.
+func hostPath(mounts []dockercontainer.MountPoint, path string) string {
+	translated, depth := path, 0
+	for _, m := range mounts {
+		rest, err := filepath.Rel(m.Destination, path)
+		if err == nil && filepath.IsLocal(rest) && m.Source != "" && len(m.Destination) > depth {
+			translated, depth = filepath.Join(m.Source, rest), len(m.Destination)
+		}
+	}
+	return translated
+}

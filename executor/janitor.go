@@ -1,0 +1,81 @@
+package executor
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+const (
+	// A container's start takes a core for a good while, so a refill waits for a lull of this length,
+	// though not for longer than refillPatience.
+	refillLull     = 10 * time.Millisecond
+	refillPatience = 500 * time.Millisecond
+	refillBackoff  = 2 * time.Second
+)
+
+// nudge asks the janitor to look at the pool.
+func (p *Pool) nudge() { signal(p.wake) }
+
+// maintain retires idle containers that are past use, and keeps up the number of spares.
+func (p *Pool) maintain(ctx context.Context) {
+	period := max(min(p.cfg.IdleTimeout/4, p.cfg.MaxAge/4, 5*time.Second), refillLull)
+	for {
+		p.mu.Lock()
+		p.expire()
+		pause := period
+		if wait := p.refill(); wait > 0 {
+			pause = min(pause, wait)
+		}
+		p.mu.Unlock()
+		select {
+		case <-ctx.Done():
+			return
+		case <-p.wake:
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (p *Pool) expire() {
+	for dir, c := range p.warm {
+		if p.spent(c) || time.Since(c.idleSince) > p.cfg.IdleTimeout {
+			p.dropWarm(dir)
+		}
+	}
+	p.spares = slices.DeleteFunc(p.spares, func(c *container) bool {
+		if closed(c.gone) {
+			p.cfg.Logger.Warn("lost a spare container", "error", c.cause)
+			p.refillAt = time.Now().Add(refillBackoff)
+		} else if c.image == p.image.id && p.wantSpares > 0 {
+			return false
+		}
+		p.retire(c)
+		return true
+	})
+}
+
+// refill starts one spare if it is time to, or says how soon to ask again. It never starts one beside
+// another container, whose start a command may be waiting for.
+func (p *Pool) refill() time.Duration {
+	now := time.Now()
+	if len(p.spares) >= p.wantSpares || p.starting > 0 || p.closed {
+		p.shortSince = time.Time{}
+		return 0
+	}
+	if now.Before(p.refillAt) {
+		return p.refillAt.Sub(now)
+	}
+	if p.shortSince.IsZero() {
+		p.shortSince = now
+	}
+	if (p.busy > 0 || now.Sub(p.lastBusy) < refillLull) && now.Sub(p.shortSince) < refillPatience {
+		return refillLull
+	}
+	if err := p.addSpare(); err != nil {
+		p.cfg.Logger.Warn("could not start a spare container", "error", err)
+		p.refillAt = now.Add(refillBackoff)
+		return refillBackoff
+	}
+	return 0
+}

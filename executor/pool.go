@@ -1,0 +1,310 @@
+package executor
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/docker/docker/client"
+)
+
+// Pool starts, keeps and removes containers. It is safe for concurrent use, but calls about one folder
+// must not overlap.
+type Pool struct {
+	cfg        Config
+	docker     *client.Client
+	fileEvents bool
+
+	wake chan struct{}
+	stop context.CancelFunc
+	wg   sync.WaitGroup
+
+	mu    sync.Mutex
+	image image
+	// containers holds, by name, all that are not yet removed.
+	containers map[string]*container
+	// warm holds the idle ones by folder. spares are oldest first, and the last may still be starting.
+	warm   map[string]*container
+	spares []*container
+	// wantSpares is Config.Spares, or 0 where spares don't work.
+	wantSpares int
+	// unconfirmed names, by folder, a container that may still be running a command.
+	unconfirmed    map[string]string
+	busy, starting int
+	started        int64
+	// lastBusy is when a sandbox was last released, and shortSince when a spare began to be wanted.
+	lastBusy, shortSince time.Time
+	refillAt, sweepAt    time.Time
+	closed               bool
+}
+
+// New checks the engine and the image, removes what an earlier pool of the same Owner left, and runs
+// one command to prove the set-up. Its errors name the cause and the remedy.
+func New(ctx context.Context, cfg Config) (*Pool, error) {
+	cfg, err := cfg.complete()
+	if err != nil {
+		return nil, err
+	}
+	docker, err := connect(cfg.DockerHost)
+	if err != nil {
+		return nil, err
+	}
+	p := &Pool{
+		cfg: cfg, docker: docker, wake: make(chan struct{}, 1), wantSpares: cfg.Spares,
+		containers: map[string]*container{}, warm: map[string]*container{}, unconfirmed: map[string]string{},
+	}
+	background, stop := context.WithCancel(context.Background())
+	p.stop = stop
+	if err := p.open(ctx); err != nil {
+		p.shutDown()
+		_ = docker.Close()
+		return nil, err
+	}
+	p.wg.Go(func() { p.maintain(background) })
+	p.wg.Go(func() { p.reap(background) })
+	return p, nil
+}
+
+func (p *Pool) open(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*engineTimeout)
+	defer cancel()
+	info, err := p.docker.Info(ctx)
+	if err != nil {
+		return p.unreachable(err)
+	}
+	if err := checkEngine(info, p.cfg.Runtime); err != nil {
+		return err
+	}
+	if p.image, err = p.inspectImage(ctx); err != nil {
+		return err
+	}
+	if p.cfg.HostPath == nil {
+		p.cfg.HostPath = p.detectHostPath(ctx)
+	}
+	if err := p.sweep(ctx); err != nil {
+		return err
+	}
+	if err := clearSpareDir(p.cfg.SpareDir); err != nil {
+		return fmt.Errorf("prepare the folder for spare containers: %w", err)
+	}
+	return p.probe(ctx)
+}
+
+// Acquire lends a container that has dir, an existing folder, as its workspace. It may replace dir by
+// another folder into which it has moved dir's entries. After an error, some may be missing.
+func (p *Pool) Acquire(ctx context.Context, dir string, o Options) (*Sandbox, error) {
+	o.Ephemeral = o.Ephemeral || o.Bridge
+	s := &Sandbox{pool: p, dir: absolute(dir), options: o}
+	folder, err := p.claim(s.dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.confirmEnded(ctx, s.dir); err != nil {
+		return nil, err
+	}
+	s.mode = folder.Mode()
+	p.mu.Lock()
+	p.busy++
+	p.mu.Unlock()
+
+	if !o.Ephemeral {
+		if c := p.takeWarm(s.dir, folder); c != nil {
+			s.use(c, StartWarm)
+			return s, nil
+		}
+	}
+	if !o.Bridge {
+		err = s.adoptSpare(ctx)
+	}
+	if err == nil && s.container == nil {
+		err = s.startCold(ctx)
+	}
+	if err != nil {
+		s.Release()
+		return nil, err
+	}
+	return s, nil
+}
+
+func absolute(dir string) string {
+	if abs, err := filepath.Abs(dir); err == nil {
+		return abs
+	}
+	return dir
+}
+
+// claim makes sure that dir is a folder, and the sandbox user's.
+func (p *Pool) claim(dir string) (fs.FileInfo, error) {
+	folder, err := os.Lstat(dir)
+	if err != nil {
+		return nil, fmt.Errorf("find the workspace: %w", err)
+	}
+	if !folder.IsDir() {
+		return nil, fmt.Errorf("the workspace %s is not a folder", dir)
+	}
+	if owner(folder) != p.cfg.UID {
+		if err := os.Lchown(dir, p.cfg.UID, p.cfg.GID); err != nil {
+			return nil, fmt.Errorf("the worker must run as root or as the sandbox's user, %s: %w", p.user(), err)
+		}
+	}
+	return folder, nil
+}
+
+func owner(file fs.FileInfo) int { return int(file.Sys().(*syscall.Stat_t).Uid) }
+
+// confirmEnded keeps a folder from being used while a lost command may still write to it.
+func (p *Pool) confirmEnded(ctx context.Context, dir string) error {
+	p.mu.Lock()
+	name := p.unconfirmed[dir]
+	p.mu.Unlock()
+	if name == "" {
+		return nil
+	}
+	if err := p.removeContainer(ctx, name); err != nil {
+		return fmt.Errorf("an earlier command may still be running: %w", err)
+	}
+	p.mu.Lock()
+	delete(p.unconfirmed, dir)
+	p.mu.Unlock()
+	return nil
+}
+
+func (p *Pool) takeWarm(dir string, folder fs.FileInfo) *container {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c := p.warm[dir]
+	if c != nil && (p.spent(c) || !os.SameFile(c.folder, folder)) {
+		p.dropWarm(dir)
+		return nil
+	}
+	delete(p.warm, dir)
+	return c
+}
+
+// spent says whether a container that has served a folder must be replaced. The lock is held.
+func (p *Pool) spent(c *container) bool {
+	return closed(c.gone) || c.image != p.image.id || time.Since(c.since) > p.cfg.MaxAge
+}
+
+// dropWarm retires dir's idle container, if it has one. The lock is held.
+func (p *Pool) dropWarm(dir string) {
+	if c := p.warm[dir]; c != nil {
+		delete(p.warm, dir)
+		p.retire(c)
+	}
+}
+
+// keepWarm adds an idle container, in place of the least recently used if need be. The lock is held.
+func (p *Pool) keepWarm(c *container) {
+	p.dropWarm(c.dir)
+	c.idleSince = time.Now()
+	p.warm[c.dir] = c
+	if len(p.warm) <= p.cfg.MaxWarm {
+		return
+	}
+	oldest := c
+	for _, other := range p.warm {
+		if other.idleSince.Before(oldest.idleSince) {
+			oldest = other
+		}
+	}
+	p.dropWarm(oldest.dir)
+}
+
+// Forget destroys every container that has served dir, and waits for that.
+func (p *Pool) Forget(dir string) {
+	dir = absolute(dir)
+	var ending []*container
+	p.mu.Lock()
+	delete(p.warm, dir)
+	for _, c := range p.containers {
+		if c.dir == dir {
+			p.retire(c)
+			ending = append(ending, c)
+		}
+	}
+	p.mu.Unlock()
+	for _, c := range ending {
+		<-c.removed
+	}
+}
+
+// Warm says whether a container is waiting for dir's next command.
+func (p *Pool) Warm(dir string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c := p.warm[absolute(dir)]
+	return c != nil && !p.spent(c)
+}
+
+// Check says whether the engine and the image are fit to run commands. It also takes up a rebuilt
+// image, so call it every few seconds.
+func (p *Pool) Check(ctx context.Context) error {
+	latest, err := p.inspectImage(ctx)
+	if err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if latest.id != p.image.id {
+		p.cfg.Logger.Info("the sandbox image changed; replacing its containers", "image", latest.id)
+		p.image = latest
+		p.nudge()
+	}
+	return nil
+}
+
+// Tools lists the main programs and libraries in the image, as its label gives them.
+func (p *Pool) Tools() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.image.tools)
+}
+
+// FileEvents says whether commands run on this process's kernel, so that inotify hears of their writes.
+func (p *Pool) FileEvents() bool { return p.fileEvents }
+
+// Stats counts the containers.
+func (p *Pool) Stats() Stats {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	stats := Stats{Busy: p.busy, Warm: len(p.warm), Started: p.started}
+	for _, c := range p.spares {
+		if closed(c.ready) && !closed(c.gone) {
+			stats.Spare++
+		}
+	}
+	return stats
+}
+
+// Close removes all of the pool's containers, and waits for that. A running command ends in an error.
+func (p *Pool) Close() error {
+	if !p.shutDown() {
+		return nil
+	}
+	defer p.docker.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), engineTimeout)
+	defer cancel()
+	return p.sweep(ctx)
+}
+
+// shutDown says whether the pool was open.
+func (p *Pool) shutDown() bool {
+	p.mu.Lock()
+	wasOpen := !p.closed
+	p.closed, p.spares = true, nil
+	clear(p.warm)
+	for _, c := range p.containers {
+		p.retire(c)
+	}
+	p.mu.Unlock()
+	p.stop()
+	p.wg.Wait()
+	return wasOpen
+}

@@ -1,0 +1,107 @@
+package executor
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/dashback/sandbox/internal/frame"
+)
+
+// maxNamed bounds the lists in warnings.
+const maxNamed = 5
+
+// result interprets the supervisor's answer.
+func (x *exchange) result(limits Limits) (Result, error) {
+	exit := x.exit
+	switch refused := x.refused; {
+	case refused != nil && refused.BadDir:
+		return Result{}, notStarted{fmt.Errorf("%.200q is %w: %.200s", x.cmd.Dir, ErrBadDir, refused.Reason)}
+	case refused != nil:
+		return Result{}, fmt.Errorf("%w: %.200q", ErrNotStarted, refused.Reason)
+	case exit.NotExecuted != "":
+		return Result{}, fmt.Errorf("%w: bash could not be executed: %.200q", ErrNotStarted, exit.NotExecuted)
+	}
+	r := Result{CPU: exit.CPU, PeakMemory: Size(exit.PeakMemory), Duration: exit.Duration}
+	x.finishOutput(&r, exit.Written)
+	switch exit.Cause {
+	case frame.StoppedByTimeout:
+		r.End = TimedOut
+	case frame.StoppedByWorker:
+		r.End = Cancelled
+	case frame.StoppedByDisk:
+		r.End, r.DiskUsed = DiskLimit, Space{Size(exit.Used.Bytes), exit.Used.Entries}
+	case frame.NotStopped:
+		r.End, r.ExitCode = Exited, &exit.Code
+		if exit.OOMKills > 0 && exit.Code != 0 {
+			r.End = OutOfMemory
+		}
+	}
+	r.Warnings = warnings(exit, r.End, limits)
+	return r, nil
+}
+
+// salvage makes a result from what arrived before the container ended.
+func (x *exchange) salvage(end End, warning string) Result {
+	r := Result{End: end, Warnings: []string{warning}}
+	var written [2]int64
+	for i := range written {
+		head, tail := x.text[i].Sizes()
+		written[i] = int64(head + tail)
+		// More than the head was likely written, and was still in the container.
+		r.Truncated = r.Truncated || head > 0 && head == x.run.HeadSize()
+	}
+	x.finishOutput(&r, written)
+	return r
+}
+
+func (x *exchange) finishOutput(r *Result, written [2]int64) {
+	r.StdoutBytes, r.StderrBytes = written[0], written[1]
+	for i, field := range []*string{&r.Stdout, &r.Stderr} {
+		text, rest, cut := x.text[i].Finish(written[i])
+		*field, r.Truncated = text, r.Truncated || cut
+		x.emit(streams[i], rest)
+	}
+}
+
+func warnings(exit frame.Exit, end End, limits Limits) []string {
+	var list []string
+	if exit.OOMKills > 0 && end != OutOfMemory {
+		list = append(list, fmt.Sprintf("a process was killed because the memory limit of %s was reached", limits.Memory))
+	}
+	if exit.ForksRefused > 0 {
+		list = append(list, fmt.Sprintf("the limit of %d processes and threads was reached, so some could not start; run fewer at once", limits.PIDs))
+	}
+	for _, dir := range []string{"/tmp", "/dev/shm", "/home/agent", "/home/agent/.cache"} {
+		if slices.Contains(exit.Full, dir) {
+			list = append(list, fmt.Sprintf("%s filled up: it holds %s; put large files in the workspace", dir, limits.Tmpfs))
+		}
+	}
+	if len(exit.Leftovers) > 0 {
+		list = append(list, fmt.Sprintf(
+			"background processes were killed when the command ended (%s); nothing runs between commands, so start a server and use it in one command, or end with `wait`",
+			tally(exit.Leftovers)))
+	}
+	return list
+}
+
+// tally sums up process names, which the command chose.
+func tally(names []string) string {
+	counts := map[string]int{}
+	for _, name := range names {
+		counts[fmt.Sprintf("%.16q", name)]++
+	}
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		if len(parts) == maxNamed {
+			parts = append(parts, "and more")
+			break
+		}
+		if n := counts[name]; n > 1 {
+			name = fmt.Sprintf("%d of %s", n, name)
+		}
+		parts = append(parts, name)
+	}
+	return strings.Join(parts, ", ")
+}

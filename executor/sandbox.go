@@ -1,0 +1,174 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/dashback/sandbox/internal/frame"
+)
+
+// maxReplacements bounds how many containers one Run finds dead before it gives up.
+const maxReplacements = 2
+
+// errStale means that the container ended before the command started, so another can take it.
+var errStale = errors.New("its container ended first")
+
+// Sandbox is a container lent for one folder. It is not safe for concurrent use.
+type Sandbox struct {
+	pool    *Pool
+	dir     string
+	mode    fs.FileMode
+	options Options
+	// container is nil once it has been lost.
+	container *container
+	start     Start
+	image     string
+	released  bool
+}
+
+// Start says where the container came from.
+func (s *Sandbox) Start() Start { return s.start }
+
+// Image is the id of the container's image.
+func (s *Sandbox) Image() string { return s.image }
+
+func (s *Sandbox) use(c *container, start Start) {
+	s.container, s.start, s.image = c, start, c.image
+}
+
+// bind makes a new container this folder's, for good.
+func (s *Sandbox) bind(c *container, start Start) error {
+	folder, err := os.Lstat(s.dir)
+	if err != nil {
+		return err
+	}
+	s.pool.mu.Lock()
+	c.dir, c.folder, c.since = s.dir, folder, time.Now()
+	s.pool.mu.Unlock()
+	s.use(c, start)
+	return nil
+}
+
+func (s *Sandbox) startCold(ctx context.Context) error {
+	p := s.pool
+	p.mu.Lock()
+	c, err := p.launch(s.dir, s.options.Bridge)
+	p.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	if err = s.bind(c, StartCold); err == nil {
+		err = c.await(ctx)
+	}
+	if err != nil {
+		s.container = nil
+		p.discard(c)
+	}
+	return err
+}
+
+// discard removes, in the background, a container that is in none of the pool's lists.
+func (p *Pool) discard(c *container) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.retire(c)
+}
+
+func (s *Sandbox) drop() {
+	if s.container != nil {
+		s.pool.discard(s.container)
+		s.container = nil
+	}
+}
+
+// Release hands the container back, to be kept warm or destroyed. It doesn't wait.
+func (s *Sandbox) Release() {
+	if s.released {
+		return
+	}
+	s.released = true
+	p := s.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.busy--
+	p.lastBusy = time.Now()
+	switch c := s.container; {
+	case c == nil:
+	case s.options.Ephemeral || c.retiring || p.spent(c):
+		p.retire(c)
+	default:
+		p.keepWarm(c)
+	}
+	s.container = nil
+}
+
+// Run executes a command. Cancelling ctx stops it, and gives a Result with the output so far.
+//
+// Whatever a command does, to its own container too, is a Result. An error means that the command
+// was refused or that the engine failed. Unless it is ErrMayBeRunning, no process of the command is
+// left when Run returns.
+func (s *Sandbox) Run(ctx context.Context, cmd Command) (Result, error) {
+	if s.released {
+		return Result{}, fmt.Errorf("%w: the sandbox was released", ErrNotStarted)
+	}
+	run, err := cmd.encode()
+	if err != nil {
+		return Result{}, notStarted{err}
+	}
+	for replaced := 0; ; replaced++ {
+		if s.container == nil && ctx.Err() == nil {
+			if err = s.pool.confirmEnded(ctx, s.dir); err == nil {
+				err = s.startCold(ctx)
+			}
+		}
+		if ctx.Err() != nil {
+			return Result{End: Cancelled}, nil
+		}
+		if err != nil {
+			return Result{}, fmt.Errorf("%w: %w", ErrNotStarted, err)
+		}
+		result, err := s.attempt(ctx, cmd, run)
+		if !errors.Is(err, errStale) {
+			return result, errors.Join(err, s.restoreMode())
+		}
+		s.pool.cfg.Logger.Debug("replacing a container", "reason", err)
+		if s.drop(); replaced == maxReplacements {
+			return Result{}, fmt.Errorf("%w: %w", ErrNotStarted, err)
+		}
+	}
+}
+
+// restoreMode undoes a chmod of the workspace itself, which would lock out the next command.
+func (s *Sandbox) restoreMode() error {
+	folder, err := os.Lstat(s.dir)
+	if err == nil && folder.Mode() != s.mode {
+		err = os.Chmod(s.dir, s.mode)
+	}
+	if err != nil {
+		return fmt.Errorf("restore the workspace's mode: %w", err)
+	}
+	return nil
+}
+
+func (s *Sandbox) attempt(ctx context.Context, cmd Command, run frame.Run) (Result, error) {
+	c := s.container
+	if closed(c.gone) {
+		return Result{}, fmt.Errorf("%w: %w", errStale, c.cause)
+	}
+	x := begin(ctx, c, cmd, run)
+	defer x.channels.close()
+	overdue := x.await(ctx)
+	if !closed(x.done) {
+		return s.lost(x, overdue)
+	}
+	return x.result(s.pool.cfg.Limits)
+}
+
+// notStarted is also ErrNotStarted, without saying so to the command's author.
+type notStarted struct{ error }
+
+func (e notStarted) Unwrap() []error { return []error{e.error, ErrNotStarted} }

@@ -1,0 +1,70 @@
+package frame
+
+import "time"
+
+// Hello says that the supervisor is ready.
+type Hello struct {
+	Version int
+}
+
+// Run is a command. Its text is in bytes, which JSON carries unchanged whatever their encoding.
+type Run struct {
+	Script []byte
+	// Env holds NAME=value entries.
+	Env [][]byte `json:",omitempty"`
+	Dir []byte   `json:",omitempty"`
+	// Stdin says that channel Stdin follows.
+	Stdin     bool `json:",omitempty"`
+	Timeout   time.Duration
+	MaxOutput int
+	Ports     []int `json:",omitempty"`
+	// Held is what the workspace holds now, and Limit what it may. A zero Limit is none.
+	Held, Limit Space `json:",omitzero"`
+}
+
+// HeadSize is how much of each stream is sent as it is written. The rest of MaxOutput is the tail's.
+func (r Run) HeadSize() int { return r.MaxOutput / 2 }
+
+// Space is an amount of workspace.
+type Space struct {
+	Bytes, Entries int64
+}
+
+// Refused says why a Run was not started.
+type Refused struct {
+	Reason string
+	// BadDir blames Run.Dir.
+	BadDir bool
+}
+
+// Cause is why the supervisor stopped a command.
+type Cause int
+
+// The causes.
+const (
+	NotStopped Cause = iota
+	StoppedByTimeout
+	StoppedByWorker
+	StoppedByDisk
+)
+
+// Exit is how a command ended.
+type Exit struct {
+	Code  int   `json:",omitempty"`
+	Cause Cause `json:",omitempty"`
+	// Written counts the bytes of stdout and of stderr.
+	Written       [2]int64
+	Duration, CPU time.Duration
+	PeakMemory    int64
+	// OOMKills and ForksRefused count the times that the memory and the process limit acted.
+	OOMKills     int64 `json:",omitempty"`
+	ForksRefused int64 `json:",omitempty"`
+	// Full lists the temporary folders that were seen full.
+	Full []string `json:",omitempty"`
+	// Leftovers names the processes that outlived the shell.
+	Leftovers []string `json:",omitempty"`
+	// Used comes with StoppedByDisk.
+	Used Space `json:",omitzero"`
+	// NotExecuted is why bash couldn't be executed, when it couldn't.
+	NotExecuted string `json:",omitempty"`
+}
