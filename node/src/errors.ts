@@ -1,6 +1,6 @@
 import type { Ticket } from './protocol.js';
 
-/** A call ended without a reply. A command that ran and failed is a Reply, never one of these. */
+/** The base of this package's errors. A command that ran and failed is a Reply, never one of these. */
 export abstract class SandboxError extends Error {
   abstract readonly code: string;
 }
@@ -69,5 +69,15 @@ export class OutcomeUnknownError extends SandboxError {
       `the outcome of request ${ticket.id} is unknown: ${reason}; send the same request with this id to find it out`,
       options,
     );
+  }
+}
+
+/** A token does not prove that a worker made it for a command that is still running. */
+export class InvalidTokenError extends SandboxError {
+  override readonly name = 'InvalidTokenError';
+  readonly code = 'invalid_token';
+
+  constructor(fault: string) {
+    super(`the sandbox token ${fault}`);
   }
 }

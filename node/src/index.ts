@@ -4,6 +4,7 @@ export {
   ClientClosedError,
   IdConflictError,
   InvalidRequestError,
+  InvalidTokenError,
   NoWorkerError,
   OutcomeUnknownError,
   RedisUnreachableError,
@@ -11,4 +12,16 @@ export {
 } from './errors.js';
 export type { RunStream } from './output.js';
 export type * from './protocol.js';
+export { createTokenVerifier, type TokenClaims, type TokenVerifierOptions } from './token.js';
+export type { BashResult } from './tool/outcome.js';
+export {
+  type BashTool,
+  type BashToolCall,
+  type BashToolOptions,
+  type BashToolSettings,
+  bashToolFactory,
+  bashToolParameters,
+} from './tool/tool.js';
+export type { PrepareResult, SyncResult } from './vfs/mirror.js';
+export { createVfsSync, type VfsSync, type VfsSyncOptions } from './vfs/sync.js';
 export type { WaitOptions } from './watch.js';

@@ -1,0 +1,69 @@
+// Replacements for the host's prepareVfs and syncVfsToDb that never undo what a command did.
+import { resolve } from 'node:path';
+import { type CompanyLookup, lookUpCompany } from '../company.js';
+import { checkOptions } from '../options.js';
+import { Turns } from '../waiting.js';
+import { Folder } from './folder.js';
+import { Mirror, type PrepareResult, type SyncResult } from './mirror.js';
+import { type Pool, Table, type TableOptions } from './table.js';
+
+/** How many companies' folders are remembered. A forgotten one is compared in full at its next prepare. */
+const MAX_COMPANIES = 256;
+
+export interface VfsSyncOptions extends TableOptions {
+  /** The host's pg Pool. */
+  pool: Pool;
+  /** Holds a folder for each company. It belongs to this process alone. */
+  root: string;
+  /** With it the functions take a user's id, and without it a company's. */
+  companyIdOf?: CompanyLookup | undefined;
+  /** As SANDBOX_FILE_BYTES. The default is 100 MiB. */
+  maxFileBytes?: number | undefined;
+}
+
+export interface VfsSync {
+  /** Names the company's folder. */
+  resolveVfsRoot(id: string): Promise<string>;
+  /** Brings the folder up to date with the table. */
+  prepareVfs(id: string): Promise<PrepareResult>;
+  /** Stores what was created, changed and deleted in the folder, and nothing else, in one transaction. */
+  syncVfsToDb(id: string): Promise<SyncResult>;
+}
+
+export function createVfsSync(options: VfsSyncOptions): VfsSync {
+  const shape = ['table', 'companyColumn', 'pathColumn', 'contentColumn', 'pathPrefix'];
+  checkOptions('createVfsSync', options, ['pool', 'root', 'companyIdOf', 'maxFileBytes', ...shape]);
+  const { pool, companyIdOf = (id) => id, maxFileBytes = 100 * 2 ** 20 } = options;
+  if (typeof pool?.connect !== 'function') throw new TypeError('pool must be a pg Pool');
+  if (!options.root) throw new TypeError('root must name a folder');
+  if (!(maxFileBytes >= 1)) throw new TypeError('maxFileBytes must be a number from 1');
+  const root = resolve(options.root);
+  const table = new Table(pool, options);
+  const mirrors = new Map<string, Mirror>();
+  const turns = new Turns();
+
+  async function withMirror<T>(id: string, work: (mirror: Mirror) => Promise<T>): Promise<T> {
+    const company = await lookUpCompany(companyIdOf, id);
+    return turns.take(company, async () => {
+      const mirror =
+        mirrors.get(company) ?? new Mirror(company, new Folder(resolve(root, company)), table, maxFileBytes);
+      // Out of the map while in use, so that it can't be forgotten, and then back as the most recent.
+      mirrors.delete(company);
+      for (const [name, idle] of mirrors) {
+        if (mirrors.size < MAX_COMPANIES) break;
+        if (!idle.busy) mirrors.delete(name);
+      }
+      try {
+        return await work(mirror);
+      } finally {
+        mirrors.set(company, mirror);
+      }
+    });
+  }
+
+  return {
+    resolveVfsRoot: async (id) => resolve(root, await lookUpCompany(companyIdOf, id)),
+    prepareVfs: (id) => withMirror(id, (mirror) => mirror.prepare()),
+    syncVfsToDb: (id) => withMirror(id, (mirror) => mirror.sync()),
+  };
+}

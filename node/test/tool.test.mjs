@@ -1,0 +1,151 @@
+// The bash_execute tool against a real worker.
+import assert from 'node:assert/strict';
+import { after, before, describe, test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { bashToolFactory, bashToolParameters } from '@dashback/sandbox';
+import { deployment, freePort } from './support/processes.mjs';
+import { Scope } from './support/services.mjs';
+
+class ToolError extends Error {}
+
+const scope = new Scope(after);
+let client;
+
+before(async () => {
+  const { queue } = await deployment(scope, { SANDBOX_MEMORY_BYTES: '96MiB', SANDBOX_FILE_BYTES: '1MiB' });
+  client = scope.client({ queue });
+});
+
+const factory = (options) => bashToolFactory({ client, ToolError, companyIdOf: (user) => `of-${user}`, ...options });
+const toolFor = async (user, options) => (await factory(options))(user);
+
+async function failure(call) {
+  const error = await call.then(assert.fail, (thrown) => thrown);
+  assert.ok(error instanceof ToolError, error);
+  return error;
+}
+
+describe('bash_execute', { concurrency: 4 }, () => {
+  test('describes the deployed image and limits, and lets the model choose nothing else', async () => {
+    const tool = await toolFor('ann');
+    assert.equal(tool.name, 'bash_execute');
+    for (const fact of [/Installed: .*\bjq\b/, /96 MiB of memory/, /1 MiB a file/, /no network/, /30000 bytes/]) {
+      assert.match(tool.description, fact);
+    }
+    assert.deepEqual(tool.parameters, bashToolParameters);
+    const { properties, required, additionalProperties } = bashToolParameters;
+    assert.deepEqual(
+      [Object.keys(properties), required, additionalProperties],
+      [['command', 'timeout_ms'], ['command'], false],
+    );
+    for (const name of ['company_id', 'companyId', 'network', 'cwd']) {
+      const { message } = await failure(tool.invoke({ command: 'touch a', [name]: 'x' }));
+      assert.match(message, new RegExp(`no parameter "${name}".*Nothing ran`));
+    }
+    assert.deepEqual((await client.history({ companyId: 'of-ann' })).history, []);
+  });
+
+  test('returns a failing exit as a result, trimmed at the end only', async () => {
+    const tool = await toolFor('bob');
+    const result = await tool.invoke({ command: 'echo "  a  "; echo; echo b >&2; exit 2' });
+    assert.deepEqual(result, { stdout: '  a', stderr: 'b', exitCode: 2 });
+    const { changes, warnings } = await tool.invoke({ command: 'touch new; sleep 100 &' });
+    assert.deepEqual(changes, { created: ['new'], modified: [], deleted: [] });
+    assert.equal(warnings.length, 1);
+  });
+
+  test('takes the timeouts that models really send', async () => {
+    const sent = [];
+    const spy = {
+      info: () => client.info(),
+      run: (request, options) => sent.push(request.timeoutMs) && client.run(request, options),
+    };
+    const tool = await toolFor('cat', { client: spy });
+    const cases = [
+      ['5000', 5000],
+      [null, 30_000],
+      ['', 30_000],
+      [7000.4, 7000],
+      ['90s', 90_000],
+      ['60,000', 60_000],
+      [1e9, 120_000],
+    ];
+    for (const [timeout_ms] of cases) await tool.invoke({ command: 'true', timeout_ms, description: null });
+    await tool.invoke('{"command": "true"}');
+    assert.deepEqual(sent, [...cases.map(([, ms]) => ms), 30_000]);
+    for (const args of [{ command: 'true', timeout_ms: 'soon' }, { command: ['ls'] }, { command: ' ' }, null, 'ls']) {
+      assert.match((await failure(tool.invoke(args))).message, /must be .* Nothing ran/);
+    }
+    assert.match((await failure(tool.invoke({ command: 'echo \0' }))).message, /refused.*NUL.*Nothing ran/);
+  });
+
+  test("keeps a flood of output and of files out of the model's context", async () => {
+    const result = await (await toolFor('dan')).invoke({ command: 'seq 200000; touch f{1..500}' });
+    assert.ok(result.stdout.startsWith('1\n2\n') && result.stdout.endsWith('\n200000'));
+    assert.deepEqual(result.changes.totals, { created: 500, modified: 0, deleted: 0 });
+    assert.ok(result.stdout.length < 30_200 && result.changes.created.length <= 30);
+  });
+
+  test('says what became of the files after a timeout, out-of-memory and a quota', async () => {
+    const tool = await toolFor('eve');
+    const late = await failure(tool.invoke({ command: 'echo half | tee out.csv; sleep 100', timeout_ms: '2000' }));
+    assert.match(late.message, /^Execution timed out after 2000ms\.\n<stdout>\nhalf\n.*may be incomplete: "out.csv"/s);
+    assert.equal(late.cause.status, 'timed_out');
+    const large = await failure(tool.invoke({ command: 'echo > part; python3 -c "x = b\'x\' * 2**30"' }));
+    assert.match(large.message, /out of memory.*may be incomplete: "part"/s);
+    const full = await failure(tool.invoke({ command: 'head -c 2M /dev/zero > big' }));
+    assert.match(full.message, /too large.*big.*discarded/s);
+    assert.equal((await tool.invoke({ command: 'ls' })).stdout, 'out.csv\npart');
+  });
+
+  test('keeps parallel calls in order when lookups are slow, uneven, failing or stuck', async () => {
+    const lookups = [
+      () => sleep(300, 42),
+      () => Promise.reject(new Error('no database')),
+      () => sleep(100, 42),
+      () => undefined,
+      () => 42,
+    ];
+    const createTool = await factory({ companyIdOf: () => lookups.shift()() });
+    const calls = [0, 1, 2, 3, 4].map((i) => createTool('fay').invoke({ command: `echo ${i} >> log; cat log` }));
+    const [, failed, , unknown, last] = await Promise.allSettled(calls);
+    assert.equal(last.value.stdout, '0\n2\n4');
+    assert.equal(failed.reason.cause.message, 'no database');
+    assert.match(unknown.reason.message, /workspace could not be found. Nothing ran/);
+    const stuck = await toolFor('fay', { companyIdOf: () => new Promise(() => {}), queueTimeoutMs: 20 });
+    assert.match((await failure(stuck.invoke({ command: 'true' }))).message, /Nothing ran/);
+  });
+
+  test("takes the host's call id, env, meta and commit", async () => {
+    const tool = (await factory({ env: { A: '1', B: '1' } }))('gus', { meta: { chat: 'c1' } });
+    const call = { toolCallId: 'functions.bash:0', env: { B: '2' } };
+    const args = { command: 'echo $A$B >> log; cat log' };
+    assert.equal((await tool.invoke(args, call)).stdout, '12');
+    assert.equal((await tool.invoke(args, call)).stdout, '12');
+    assert.match((await failure(tool.invoke({ command: 'rm log' }, call))).message, /already used.*Nothing ran/);
+    assert.match((await tool.invoke({ command: 'rm log' }, { commit: 'never' })).warnings.join(), /not saved/);
+    assert.equal((await tool.invoke({ command: 'cat log' }, { toolCallId: 'call_1' })).stdout, '12');
+    const [entry] = (await client.history({ companyId: 'of-gus' })).history;
+    assert.deepEqual([entry.id, entry.userId, entry.meta], ['call_1', 'gus', { chat: 'c1' }]);
+  });
+
+  test('says that a workspace is busy, and can be aborted', async () => {
+    const abort = new AbortController();
+    const tool = await toolFor('hal');
+    const first = failure(
+      tool.invoke({ command: 'touch a; sleep 120', timeout_ms: 120_000 }, { signal: abort.signal }),
+    );
+    const hasty = await toolFor('hal', { queueTimeoutMs: 200 });
+    assert.match((await failure(hasty.invoke({ command: 'touch b' }))).message, /busy.*Nothing ran/);
+    abort.abort();
+    assert.match((await first).message, /cancelled.*No files were changed/s);
+    assert.equal((await tool.invoke({ command: 'ls' })).stdout, '');
+  });
+
+  test("is made while Redis is down, and keeps Redis's address from the model", async () => {
+    const down = scope.client({ redisUrl: `redis://127.0.0.1:${await freePort()}`, connectTimeoutMs: 50 });
+    const error = await failure((await toolFor('ida', { client: down })).invoke({ command: 'true' }));
+    assert.match(error.message, /^The sandbox is unavailable. Nothing ran[^\d]*$/);
+    assert.equal(error.cause.code, 'redis_unreachable');
+  });
+});
