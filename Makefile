@@ -10,12 +10,14 @@ COMPANY ?= demo
 
 WITH_ENV := . .dev/env &&
 
-.PHONY: help run up down services image image-data build test lint bench chaos dist docs
+.PHONY: help run up down services image image-data build test lint bench chaos dist check-dist check-compose docs
 
 help: ## list the targets
-	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' Makefile
+	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
 
-ifeq ($(shell uname -s),Linux)
+# Anywhere but on Linux, run and down go through Compose.
+SYSTEM := $(shell uname -s)
+ifeq ($(SYSTEM),Linux)
 run: up ## run CMD='…' through the whole system
 	$(WITH_ENV) bin/enqueue --company '$(COMPANY)' -- "$${CMD:?give a command, as in: make run CMD=ls}"
 
@@ -60,6 +62,12 @@ chaos: build image ## inject faults under load and check the guarantees; ARGS='-
 
 dist: ## build the release archives and the npm tarball in dist/
 	scripts/dist.sh
+
+check-dist: services ## install by all four routes outside the checkout, and run a command through each
+	scripts/check-dist.sh
+
+check-compose: services ## run both Compose files, and upgrade them under load
+	scripts/check-compose.sh
 
 docs: ## write docs/settings.md from the code
 	go test ./internal/settings -run TestThePageMatchesTheCode -update

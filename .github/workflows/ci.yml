@@ -1,0 +1,65 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+    tags: ["v*"]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+
+jobs:
+  make:
+    name: make ${{ matrix.target }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 40
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [lint, test, check-dist, check-compose]
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v6
+        with:
+          go-version: "1.26"
+      # Node 24 brings npm 11, which can install from a folder of a git repository.
+      - uses: actions/setup-node@v5
+        with:
+          node-version: ${{ matrix.target == 'check-dist' && 24 || 20 }}
+          check-latest: true
+      - run: make ${{ matrix.target }}
+      - name: Show the logs
+        if: failure()
+        run: tail -n 40 .dev/*.log
+      - if: always()
+        run: make down
+
+  dist:
+    if: github.ref_type == 'tag'
+    needs: make
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v6
+        with:
+          go-version: "1.26"
+      - uses: actions/setup-node@v5
+        with:
+          node-version: 24
+      - run: make dist
+        env:
+          VERSION: ${{ github.ref_name }}
+      - uses: actions/upload-artifact@v4
+        with:
+          name: dist
+          path: dist/
