@@ -46,7 +46,7 @@ func (s *Session) newAPI() http.Handler {
 		}
 		masked := maskedHeaders{w, s}
 		defer masked.mask() // the trailers
-		forward.ServeHTTP(masked, r)
+		relay(forward, masked, r)
 	})
 }
 

@@ -180,3 +180,20 @@ func TestAnAPIThatIsDownIsReportedWithoutItsAddress(t *testing.T) {
 		t.Errorf("the log lacks the cause: %s", &r.log)
 	}
 }
+
+func TestAnAPIMayAnswerWhileTheUploadGoesOn(t *testing.T) {
+	c := apiRig(t, func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).EnableFullDuplex()
+		w.(http.Flusher).Flush()
+		_, _ = io.Copy(w, r.Body)
+	}).connect(apiPort)
+	c.send("POST /api", "Content-Length: 10")
+	_, _ = io.WriteString(c, "first")
+	if _, err := c.in.Peek(1); err != nil {
+		t.Fatal(err)
+	}
+	_, _ = io.WriteString(c, " last")
+	if got := c.receive(false); got.body != "first last" {
+		t.Errorf("answer %+v", got)
+	}
+}

@@ -12,11 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-const (
-	// maxOpen bounds the worker's memory and descriptors. Package managers keep a few dozen open.
-	maxOpen     = 128
-	dialTimeout = 10 * time.Second
-)
+const dialTimeout = 10 * time.Second
 
 // budget counts what a command has used. Connections from the container and those to hosts are counted
 // apart, since one of the first can ask for many of the second.
@@ -24,13 +20,10 @@ type budget struct {
 	accepted, dialed, open, bytes atomic.Int64
 }
 
-// admit counts a new connection from the container, which must already be in budget.open.
-func (s *Session) admit(open int64) *refusal {
-	switch {
-	case s.budget.bytes.Load() > s.gateway.cfg.MaxBytes:
+// admit counts a new connection from the container.
+func (s *Session) admit() *refusal {
+	if s.budget.bytes.Load() > s.gateway.cfg.MaxBytes {
 		return s.outOfBytes()
-	case open > maxOpen:
-		return s.overLimit("a connection was refused: a command may have %d open at once", maxOpen)
 	}
 	return s.countConnection(&s.budget.accepted)
 }

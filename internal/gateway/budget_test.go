@@ -58,17 +58,19 @@ func TestConnectionsAreBoundedOnBothSides(t *testing.T) {
 	}
 }
 
-func TestOpenConnectionsAreBounded(t *testing.T) {
+func TestIdleConnectionsCannotTakeEveryPlace(t *testing.T) {
 	r := apiRig(t, sayOK)
-	for i := range maxOpen {
-		if got := r.connect(apiPort).ask("GET /api"); got.body != "ok" {
-			t.Fatalf("connection %d: %+v", i, got)
+	for range maxKeptAlive {
+		c := r.connect(apiPort)
+		if first, second := c.ask("GET /api"), c.ask("GET /api"); first.body+second.body != "okok" {
+			t.Fatalf("answers %+v, %+v", first, second)
 		}
 	}
-	if got := r.connect(apiPort).ask("GET /api"); got.status != http.StatusTooManyRequests {
-		t.Errorf("one more: %+v", got)
+	c := r.connect(apiPort)
+	got := c.ask("GET /api")
+	if _, err := io.ReadAll(c.in); got.body != "ok" || err != nil {
+		t.Errorf("one more was answered %+v, and then not closed: %v", got, err)
 	}
-	r.wantWarning("open at once")
 }
 
 func TestBytesAreBoundedInBothDirections(t *testing.T) {

@@ -67,12 +67,12 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.Method != http.MethodConnect && toAPI:
 		p.api.ServeHTTP(w, r)
 	case r.Method != http.MethodConnect:
-		p.forward.ServeHTTP(w, r)
+		relay(p.forward, w, r)
 	case toAPI:
-		serveTunnel(w, r, p.api)
+		p.serveTunnel(w, r, p.api)
 	case to.port == 80:
 		// Read as HTTP, or a Host header could pick any site that shares the address.
-		serveTunnel(w, r, http.HandlerFunc(p.serveTunnelled))
+		p.serveTunnel(w, r, http.HandlerFunc(p.serveTunnelled))
 	default:
 		p.tunnel(w, r, to)
 	}

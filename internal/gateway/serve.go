@@ -9,9 +9,16 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/dashback/sandbox/internal/frame"
 )
 
-const maxHeaderBytes = 64 << 10
+const (
+	maxHeaderBytes = 64 << 10
+	// The executor carries frame.MaxConns connections at once, and more wait for a place. So that they
+	// don't wait on idle ones, only some are kept alive.
+	maxKeptAlive = frame.MaxConns / 2
+)
 
 // net/http logs what a peer got wrong, in the peer's words. Here the peer is untrusted.
 var silent = log.New(io.Discard, "", 0)
@@ -54,19 +61,18 @@ func (s *Session) listener(handler http.Handler) func(context.Context, net.Conn)
 		}
 		defer s.work.Done()
 		defer conn.Close()
-		refused := s.admit(s.budget.open.Add(1))
-		if refused != nil {
-			s.budget.open.Add(-1)
+		if refused := s.admit(); refused != nil {
 			turnAway(conn, refused)
 			return
 		}
+		s.budget.open.Add(1)
 		defer s.budget.open.Add(-1)
 
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(s.ctx, cancel)()
 		defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-		serveHTTP(ctx, meteredConn{conn, s}, handler)
+		s.serveHTTP(ctx, meteredConn{conn, s}, handler)
 	}
 }
 
@@ -81,7 +87,7 @@ func turnAway(conn net.Conn, r *refusal) {
 }
 
 // serveHTTP serves one connection, and returns when its last handler has.
-func serveHTTP(ctx context.Context, conn net.Conn, handler http.Handler) {
+func (s *Session) serveHTTP(ctx context.Context, conn net.Conn, handler http.Handler) {
 	done := make(chan struct{})
 	hijacked := false // only the connection's goroutine uses it
 	server := &http.Server{
@@ -91,12 +97,16 @@ func serveHTTP(ctx context.Context, conn net.Conn, handler http.Handler) {
 					close(done)
 				}
 			}()
+			if s.budget.open.Load() > maxKeptAlive && r.Header.Get("Upgrade") == "" {
+				w.Header().Set("Connection", "close")
+			}
 			handler.ServeHTTP(w, r)
 		}),
 		ConnState: func(_ net.Conn, state http.ConnState) {
-			if state == http.StateHijacked {
+			switch state {
+			case http.StateHijacked:
 				hijacked = true
-			} else if state == http.StateClosed {
+			case http.StateClosed:
 				close(done)
 			}
 		},
@@ -124,6 +134,13 @@ func (l *oneConn) Accept() (net.Conn, error) {
 
 func (l *oneConn) Close() error   { return nil }
 func (l *oneConn) Addr() net.Addr { return l.conn.LocalAddr() }
+
+// relay lets a host answer before it has read the whole request. net/http would otherwise take the rest
+// of the body from under the transport.
+func relay(forward http.Handler, w http.ResponseWriter, r *http.Request) {
+	_ = http.NewResponseController(w).EnableFullDuplex()
+	forward.ServeHTTP(w, r)
+}
 
 // newTransport ignores the worker's own proxy variables. Its connections end with the session.
 func newTransport(dial func(address string) (net.Conn, error)) *http.Transport {

@@ -11,7 +11,8 @@ import (
 	"sync"
 )
 
-const tlsHandshakeRecord = 0x16
+// The first byte of a TLS record. Some servers skip other records ahead of the handshake.
+const tlsRecordTypes = "\x14\x15\x16\x17"
 
 // tunnelConn is the container's end of a CONNECT tunnel, with what was sent ahead of our answer.
 type tunnelConn struct {
@@ -33,9 +34,9 @@ func acceptTunnel(w http.ResponseWriter) (tunnelConn, error) {
 }
 
 // serveTunnel answers the HTTP requests that come through a tunnel.
-func serveTunnel(w http.ResponseWriter, r *http.Request, handler http.Handler) {
+func (s *Session) serveTunnel(w http.ResponseWriter, r *http.Request, handler http.Handler) {
 	if client, err := acceptTunnel(w); err == nil {
-		serveHTTP(r.Context(), client, handler)
+		s.serveHTTP(r.Context(), client, handler)
 	}
 }
 
@@ -78,7 +79,7 @@ func (s *Session) tunnel(w http.ResponseWriter, r *http.Request, to target) {
 // host shares its address with everyone's. It returns the bytes that it consumed.
 func (s *Session) checkOpening(client tunnelConn, to target) (io.Reader, *refusal) {
 	consumed := new(bytes.Buffer)
-	if first, err := client.in.Peek(1); err != nil || first[0] != tlsHandshakeRecord {
+	if first, err := client.in.Peek(1); err != nil || !bytes.ContainsAny(first, tlsRecordTypes) {
 		return consumed, nil
 	}
 	name, ok := serverName(io.TeeReader(io.LimitReader(client, maxHeaderBytes), consumed))
