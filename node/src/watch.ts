@@ -78,7 +78,8 @@ export class Watch {
     try {
       while (!this.#json) await this.#step({ since: performance.now(), delivered: true });
     } catch (error) {
-      if (!this.#json) throw inDoubt(this.ticket, error);
+      // The reply may have come by pub/sub in the meantime.
+      if (!this.#json || !isLoss(error)) throw inDoubt(this.ticket, error);
     }
     const reply = decodeReply(this.#json, this.ticket);
     this.#output?.finish(reply);
@@ -137,6 +138,7 @@ export class Watch {
 
 /** Losing Redis means something else once the request may be in it. */
 export function inDoubt(ticket: Ticket, error: unknown): unknown {
-  const lost = error instanceof RedisUnreachableError || error instanceof ClientClosedError;
-  return lost ? new OutcomeUnknownError(ticket, error.message, { cause: error }) : error;
+  return isLoss(error) ? new OutcomeUnknownError(ticket, error.message, { cause: error }) : error;
 }
+
+const isLoss = (error: unknown) => error instanceof RedisUnreachableError || error instanceof ClientClosedError;

@@ -45,7 +45,7 @@ function company(id, options) {
 }
 
 describe('the host and commands', { concurrency: 4 }, () => {
-  test('see all of each other’s changes when they alternate', async () => {
+  test("see all of each other's changes when they alternate", async () => {
     const c = company('turns');
     await c.bash('mkdir -p d/e; echo 1 > d/e/f; echo 1 > g; echo 1 > run; chmod +x run; ln -s run link');
     await c.prepare();
@@ -156,7 +156,7 @@ describe('the host and commands', { concurrency: 4 }, () => {
   });
 });
 
-describe('the host’s folder', { concurrency: 4 }, () => {
+describe("the host's folder", { concurrency: 4 }, () => {
   test('is never written back when an earlier process left it, or a clean-up took its files', async () => {
     const c = company('stale');
     await Promise.all([c.insert('a', 'new'), c.insert('b', 'new')]);
@@ -175,7 +175,7 @@ describe('the host’s folder', { concurrency: 4 }, () => {
     assert.deepEqual(await c.rows(), { a: 'new', b: 'new' });
   });
 
-  test('keeps one call’s unsynced work when another prepares it', async () => {
+  test("keeps one call's unsynced work when another prepares it", async () => {
     const c = company('shared');
     await Promise.all([c.insert('edited', '1'), c.insert('removed', '1')]);
     await c.prepare();
@@ -187,7 +187,7 @@ describe('the host’s folder', { concurrency: 4 }, () => {
     assert.deepEqual(await c.sync(), nothing);
   });
 
-  test('shows a change that keeps a file’s size and time', async () => {
+  test("shows a change that keeps a file's size and time", async () => {
     const c = company('quiet');
     await c.insert('a', '1');
     await c.prepare();
@@ -231,6 +231,30 @@ describe('the host’s folder', { concurrency: 4 }, () => {
     );
     assert.deepEqual(fs.readdirSync(c.root), ['links']);
     await assert.rejects(company('../x').prepare(), /company id/);
+  });
+
+  test('is never left by a link that is swapped in at the last moment', async (t) => {
+    const c = company('swap');
+    const outside = scope.folder();
+    fs.writeFileSync(join(outside, 'swapped'), 'secret');
+    await c.prepare();
+    c.write('dir/swapped', 'mine');
+    // The folder is a link for just as long as it takes to open the file in it.
+    const { open } = fs.promises;
+    let swaps = 0;
+    t.mock.method(fs.promises, 'open', (path, ...rest) => {
+      if (!`${path}`.endsWith('/swapped')) return open(path, ...rest);
+      swaps++;
+      fs.renameSync(c.at('dir'), c.at('aside'));
+      fs.symlinkSync(outside, c.at('dir'));
+      return open(path, ...rest).finally(() => {
+        fs.unlinkSync(c.at('dir'));
+        fs.renameSync(c.at('aside'), c.at('dir'));
+      });
+    });
+    await c.sync();
+    assert.ok(swaps > 0);
+    assert.deepEqual(await c.rows(), { 'dir/swapped': 'mine' });
   });
 
   test('is stored whole or not at all, and again after a failure', async (t) => {

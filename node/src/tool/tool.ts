@@ -119,7 +119,7 @@ class Runner {
     const company = this.#lookUp(userId, signal);
     company.catch(() => {});
     const handed = await this.#turns.take(String(userId), async () => {
-      const address = { companyId: await company, userId: String(userId), id: requestId(toolCallId) };
+      const address = { companyId: await company, userId: userId?.toString(), id: requestId(toolCallId) };
       const queueTimeoutMs = Math.max(deadline - performance.now(), 1);
       return { reply: client.run({ ...request, ...address }, { signal, queueTimeoutMs }) };
     });

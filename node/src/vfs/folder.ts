@@ -36,7 +36,8 @@ export class Folder {
       const entries = await Promise.all(names.map(async (name) => ({ name, stats: await lstat(`${dir}/${name}`) })));
       for (const { name, stats } of entries) {
         if (stats?.isFile()) found.files.set(prefix + name, stamp(stats));
-        else if (stats?.isDirectory()) await enter(`${dir}/${name}`, (sub) => walk(sub, `${prefix}${name}/`));
+        else if (stats?.isDirectory())
+          await unlessGone(enter(`${dir}/${name}`, (sub) => walk(sub, `${prefix}${name}/`)));
         else if (stats) found.others.push(prefix + name);
       }
     };
