@@ -93,6 +93,13 @@ func (w *Worker) Command(args ...string) *exec.Cmd {
 // Launch starts cmd, and waits until it logs that it is ready.
 func (w *Worker) Launch(cmd *exec.Cmd) {
 	w.t.Helper()
+	w.Spawn(cmd)
+	w.AwaitReady()
+}
+
+// Spawn starts cmd without waiting.
+func (w *Worker) Spawn(cmd *exec.Cmd) {
+	w.t.Helper()
 	log, err := os.Create(w.logPath)
 	if err != nil {
 		w.t.Fatal(err)
@@ -109,7 +116,11 @@ func (w *Worker) Launch(cmd *exec.Cmd) {
 		close(exited)
 	}()
 	w.t.Cleanup(w.cleanUp)
+}
 
+// AwaitReady waits until the worker takes tasks.
+func (w *Worker) AwaitReady() {
+	w.t.Helper()
 	var ready struct {
 		Cache    string `json:"cache"`
 		HTTPAddr string `json:"http_addr"`
@@ -195,4 +206,12 @@ func (w *Worker) cleanUp() {
 		logs := w.Logs()
 		w.t.Logf("the log of %s ends:\n%s", w.Name, logs[max(0, len(logs)-6000):])
 	}
+}
+
+// Containers counts the engine's containers, in any state, that mount a folder under the worker's root.
+func (w *Worker) Containers() (int, error) {
+	cmd := exec.Command("docker", "ps", "--all", "--no-trunc", "--format", "{{.Mounts}}")
+	cmd.Env = w.Env
+	out, err := cmd.Output()
+	return strings.Count(string(out), w.Root+"/"), err
 }
