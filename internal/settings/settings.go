@@ -59,7 +59,7 @@ type Containers struct {
 type Workspaces struct {
 	WorkspaceBytes   Size          `envconfig:"SANDBOX_WORKSPACE_BYTES" default:"1GiB" min:"1KiB" desc:"The size of a company's files."`
 	WorkspaceEntries int           `envconfig:"SANDBOX_WORKSPACE_ENTRIES" default:"250000" min:"1" desc:"A company's files, folders and links."`
-	WorkspaceDepth   int           `envconfig:"SANDBOX_WORKSPACE_DEPTH" default:"128" min:"1" max:"1024" desc:"How deep folders may nest."`
+	WorkspaceDepth   int           `envconfig:"SANDBOX_WORKSPACE_DEPTH" default:"256" min:"1" max:"1024" desc:"How deep folders may nest."`
 	FileBytes        Size          `envconfig:"SANDBOX_FILE_BYTES" default:"100MiB" min:"1KiB" max:"512MiB" desc:"The size of one file."`
 	CacheBytes       Size          `envconfig:"SANDBOX_CACHE_BYTES" default:"20GiB" min:"1KiB" desc:"A worker's disk budget. Caches that aren't in use are evicted to meet it."`
 	CacheCompanies   int           `envconfig:"SANDBOX_CACHE_COMPANIES" default:"512" min:"1" desc:"How many companies a worker keeps cached."`

@@ -1,0 +1,67 @@
+// Command worker runs sandboxed commands from a queue, and holds the operator's tools.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dashback/sandbox/internal/settings"
+	"github.com/dashback/sandbox/internal/version"
+	"github.com/dashback/sandbox/internal/worker"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	// A second signal ends the process at once. Other workers then take over.
+	context.AfterFunc(ctx, stop)
+	if err := rootCommand().ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "worker:", strings.Join(strings.Fields(err.Error()), " "))
+		os.Exit(1)
+	}
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "worker",
+		Short: "Run sandboxed commands from the queue",
+		Long: `Run sandboxed commands from the queue, until SIGTERM.
+
+Settings come from the environment. SANDBOX_REDIS_URL and SANDBOX_DATABASE_URL are required, and
+docs/settings.md lists the rest.`,
+		Example:       "  SANDBOX_REDIS_URL=redis://localhost SANDBOX_DATABASE_URL=postgres://localhost/dashback worker",
+		Version:       version.String(),
+		Args:          cobra.NoArgs,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		RunE:          withSettings(worker.Run),
+	}
+	root.AddCommand(&cobra.Command{
+		Use:   "dashboard",
+		Short: "Serve asynqmon and the queue's metrics, with Redis alone",
+		Args:  cobra.NoArgs,
+		RunE:  withSettings(worker.Dashboard),
+	}, doctorCommand(), imageCommand(), migrateCommand(), purgeCommand())
+	return root
+}
+
+func withSettings(run func(context.Context, settings.Settings, *slog.Logger) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		s, err := settings.Load()
+		if err != nil {
+			return err
+		}
+		log := slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: s.LogLevel})).With("worker", s.WorkerName)
+		slog.SetDefault(log)
+		for _, name := range settings.Unknown() {
+			log.Warn("this variable is no setting, and is ignored", "name", name)
+		}
+		return run(cmd.Context(), s, log)
+	}
+}

@@ -1,0 +1,29 @@
+package worker
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/dashback/sandbox/internal/admin"
+	"github.com/dashback/sandbox/internal/metrics"
+	"github.com/dashback/sandbox/internal/settings"
+	"github.com/dashback/sandbox/internal/version"
+)
+
+// Dashboard serves asynqmon and the queue's metrics until ctx ends. It needs Redis alone.
+func Dashboard(ctx context.Context, s settings.Settings, log *slog.Logger) error {
+	q, err := openQueue(ctx, s, log)
+	if err != nil {
+		return err
+	}
+	defer q.Close()
+	cfg := adminConfig(s, q.Check, metrics.New(queueSources(s, q)), log)
+	cfg.RequireDashboard = true
+	server, err := admin.Listen(cfg)
+	if err != nil {
+		return err
+	}
+	log.Info("ready", "version", version.String(), "queue", s.Queue, "http_addr", server.Addr())
+	<-ctx.Done()
+	return server.Close()
+}

@@ -1,0 +1,179 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/uuid"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/dashback/sandbox/client"
+	"github.com/dashback/sandbox/internal/settings"
+	"github.com/dashback/sandbox/tasks"
+)
+
+// doctor prints a line for each check.
+type doctor struct {
+	out    io.Writer
+	failed int
+}
+
+// advice is a finding that doesn't stop a worker.
+type advice string
+
+func (a advice) Error() string { return string(a) }
+
+func (d *doctor) note(subject, good string, err error) bool {
+	verdict := "ok"
+	if _, mild := errors.AsType[advice](err); mild {
+		verdict, good = "warn", err.Error()
+	} else if err != nil {
+		verdict, good = "FAIL", strings.Join(strings.Fields(err.Error()), " ")
+		d.failed++
+	}
+	fmt.Fprintf(d.out, "%-4s  %-8s  %s\n", verdict, subject, good)
+	return verdict != "FAIL"
+}
+
+// Doctor checks all that a worker needs, and gives a remedy for each failure. It does what a worker's
+// start does, our own tables' migrations included, and takes none of the queue's work.
+func Doctor(ctx context.Context, s settings.Settings, out io.Writer) error {
+	d, log := &doctor{out: out}, slog.New(slog.DiscardHandler)
+	s.SpareContainers = 0
+
+	_, err := openGateway(s, log)
+	d.note("settings", "all are valid", err)
+	if q, err := openQueue(ctx, s, log); d.note("Redis", "reachable, and of a kind that works", err) {
+		d.note("Redis", "writes an append-only file", checkPersistence(ctx, q.Redis()))
+		d.note("Redis", "never evicts keys", checkEviction(ctx, q.Redis()))
+		_ = q.Close()
+	}
+	store, err := openStore(ctx, s, log)
+	if d.note("Postgres", "reachable, with the current schema and a trigger on "+s.TableName, err) {
+		defer store.Close()
+	}
+	// An unused cache never asks its store, so the folder and the engine are checked even without one.
+	if cache, err := openCache(s, store, func(string) {}); d.note("folder", s.VFSRoot+" is the workers' own", err) {
+		d.note("folder", "writable and case-sensitive", checkFolder(cache.Dir()))
+		pool, err := openPool(ctx, s, cache, log)
+		if d.note("engine", "enforces the limits and sees the same files; "+s.Image+" has this supervisor and user", err) {
+			_ = pool.Close()
+		}
+		_ = cache.Close()
+	}
+	if d.failed == 0 {
+		d.note("command", "one ran through the whole path", runTrial(ctx, s, log))
+	}
+	if d.failed > 0 {
+		return fmt.Errorf("failed checks: %d", d.failed)
+	}
+	return nil
+}
+
+// redisFact reads INFO, which managed servers allow where they block CONFIG.
+func redisFact(ctx context.Context, rdb *redis.Client, section, name string) string {
+	for line := range strings.Lines(rdb.Info(ctx, section).Val()) {
+		if value, ok := strings.CutPrefix(strings.TrimSpace(line), name+":"); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+func checkPersistence(ctx context.Context, rdb *redis.Client) error {
+	switch redisFact(ctx, rdb, "persistence", "aof_enabled") {
+	case "1":
+		return nil
+	case "":
+		return advice("may not ask about persistence; make sure that it has appendonly yes")
+	}
+	return advice("has no append-only file, so a restart loses waiting requests; set appendonly yes")
+}
+
+func checkEviction(ctx context.Context, rdb *redis.Client) error {
+	switch policy := redisFact(ctx, rdb, "memory", "maxmemory_policy"); policy {
+	case "noeviction":
+		return nil
+	case "":
+		return advice("may not ask about eviction; make sure that it has maxmemory-policy noeviction")
+	default:
+		return fmt.Errorf("evicts keys by the policy %s, which can drop requests and locks; set maxmemory-policy noeviction", policy)
+	}
+}
+
+func checkFolder(dir string) error {
+	if err := probeDisk(dir); err != nil {
+		return err
+	}
+	lower := filepath.Join(dir, "probe-case")
+	if err := os.WriteFile(lower, nil, 0o600); err != nil {
+		return err
+	}
+	defer os.Remove(lower)
+	if _, err := os.Lstat(filepath.Join(dir, "PROBE-CASE")); err == nil {
+		return errors.New("ignores letter case, so files would overwrite each other; put SANDBOX_VFS_ROOT on a Linux file system such as ext4")
+	}
+	return nil
+}
+
+// runTrial starts a worker on a queue of its own, and gives it a dry run that writes a private file.
+func runTrial(ctx context.Context, s settings.Settings, log *slog.Logger) (err error) {
+	s.Queue, s.HTTPAddr = "doctor-"+uuid.NewString(), "127.0.0.1:0"
+	q, err := openQueue(ctx, s, log)
+	if err != nil {
+		return err
+	}
+	defer q.Close()
+	defer func() { err = errors.Join(err, q.Destroy(context.WithoutCancel(ctx))) }()
+	producer, err := client.NewFromRedis(q.Redis(), client.WithQueue(s.Queue))
+	if err != nil {
+		return err
+	}
+	defer producer.Close()
+
+	serving, stop := context.WithCancel(ctx)
+	stopped := make(chan error, 1)
+	go func() {
+		defer stop()
+		stopped <- Run(serving, s, log)
+	}()
+	err = tryCommand(serving, producer)
+	stop()
+	return errors.Join(<-stopped, err)
+}
+
+func tryCommand(ctx context.Context, producer *client.Client) (err error) {
+	var reply *tasks.Reply
+	// The first suits a text or uuid company column, and the second an integer one.
+	for _, company := range []string{uuid.NewString(), "0"} {
+		ticket, err := producer.Enqueue(ctx, tasks.Request{
+			CompanyID: company, Command: "umask 077; echo ok > .doctor", Collect: []string{".doctor"}, Commit: tasks.CommitNever,
+		})
+		if err != nil {
+			return err
+		}
+		for reply, err = producer.Wait(ctx, ticket); errors.Is(err, client.ErrNoWorker); {
+			reply, err = producer.Wait(ctx, ticket)
+		}
+		if err != nil {
+			return err
+		}
+		if reply.Status != tasks.StatusRejected {
+			break
+		}
+	}
+	if reply.Error != nil {
+		return reply.Error
+	}
+	if string(reply.Files[".doctor"]) != "ok\n" {
+		return fmt.Errorf("a file that the command wrote could not be read back (%q, %q); "+
+			"run the worker as root or as the image's user, on an engine that doesn't remap users", reply.Stderr, reply.Warnings)
+	}
+	return nil
+}

@@ -1,0 +1,85 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"github.com/dashback/sandbox/internal/backoff"
+)
+
+const (
+	healthInterval  = 2 * time.Second
+	recoverInterval = 500 * time.Millisecond
+	healthTimeout   = 5 * time.Second
+)
+
+// health knows whether the worker's own parts work. An unfit worker takes no tasks, so that it doesn't
+// fail work that another could do.
+type health struct {
+	probes []func(context.Context) error
+	log    *slog.Logger
+
+	calls singleflight.Group
+	fault atomic.Pointer[error]
+}
+
+// err is the result of the latest check.
+func (h *health) err() error {
+	if fault := h.fault.Load(); fault != nil {
+		return *fault
+	}
+	return nil
+}
+
+func (h *health) watch(ctx context.Context) {
+	for interval := healthInterval; backoff.Sleep(ctx, interval); {
+		interval = healthInterval
+		if h.check(ctx) != nil {
+			interval = recoverInterval
+		}
+	}
+}
+
+func (h *health) check(ctx context.Context) error {
+	_, err, _ := h.calls.Do("", func() (any, error) {
+		probeCtx, cancel := context.WithTimeout(ctx, healthTimeout)
+		defer cancel()
+		var err error
+		for _, probe := range h.probes {
+			if err = probe(probeCtx); err != nil {
+				break
+			}
+		}
+		if ctx.Err() != nil {
+			return nil, err
+		}
+		if was := h.err(); err != nil && was == nil {
+			h.log.Warn("taking no tasks until this is mended", "error", err)
+		} else if err == nil && was != nil {
+			h.log.Info("taking tasks again")
+		}
+		h.fault.Store(&err)
+		return nil, err
+	})
+	return err
+}
+
+// probeDisk finds a cache folder that is full, read-only or gone.
+func probeDisk(dir string) error {
+	f, err := os.CreateTemp(dir, "probe")
+	if err == nil {
+		_, err = f.Write(make([]byte, 64<<10))
+		err = errors.Join(err, f.Close(), os.Remove(f.Name()))
+	}
+	if err != nil {
+		return fmt.Errorf("the cache folder can't be written: %w; free its disk, or move SANDBOX_VFS_ROOT", err)
+	}
+	return nil
+}

@@ -1,0 +1,53 @@
+package worker
+
+import (
+	"context"
+	"time"
+
+	"github.com/dashback/sandbox/internal/queue"
+	"github.com/dashback/sandbox/tasks"
+)
+
+// handle is a request's whole life: lock, hydrate, run, commit, reply.
+func (w *worker) handle(ctx context.Context, d queue.Delivery) error {
+	task, rejection := w.admit(d)
+	claimed, err := w.queue.Claim(ctx, d, task, rejection)
+	if err != nil {
+		return err
+	}
+	if claimed.Verdict != queue.Run {
+		return w.answerOutOfLine(ctx, claimed, task, rejection)
+	}
+	turn := claimed.Turn
+	defer turn.Abandon()
+
+	j := w.newJob(turn)
+	defer j.close()
+	stored, err := j.perform(turn.Context())
+	if err != nil {
+		return j.settle(ctx, err)
+	}
+	return j.answer(ctx, stored)
+}
+
+// perform returns the request's stored reply: its own, or one that was stored before it.
+func (j *job) perform(ctx context.Context) ([]byte, error) {
+	switch r := j.task.Body.(type) {
+	case *tasks.HistoryRequest:
+		return j.listHistory(ctx, r)
+	case *tasks.DiffRequest:
+		return j.readDiff(ctx, r)
+	}
+	start := time.Now()
+	stored, err := j.hydrate(ctx)
+	if stored != nil || err != nil {
+		return stored, err
+	}
+	j.reply.Timings.HydrateMS = millis(time.Since(start))
+
+	policy, err := j.run(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return j.commit(ctx, policy)
+}

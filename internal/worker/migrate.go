@@ -1,0 +1,28 @@
+package worker
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/dashback/sandbox/internal/settings"
+)
+
+// Migrate brings our tables up to date, and adds the change trigger to a table that the host made.
+func Migrate(ctx context.Context, s settings.Settings, log *slog.Logger) error {
+	store, err := connectStore(ctx, s, log)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	return store.Adopt(ctx)
+}
+
+// MigrationSQL gives what Migrate would run on the host's table, and what takes that out again.
+func MigrationSQL(ctx context.Context, s settings.Settings, log *slog.Logger) (install, remove string, err error) {
+	store, err := connectStore(ctx, s, log)
+	if err != nil {
+		return "", "", err
+	}
+	defer store.Close()
+	return store.AdoptSQL(ctx)
+}

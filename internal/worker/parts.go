@@ -1,0 +1,125 @@
+package worker
+
+// This file turns settings into parts.
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/dashback/sandbox/executor"
+	"github.com/dashback/sandbox/internal/admin"
+	"github.com/dashback/sandbox/internal/gateway"
+	"github.com/dashback/sandbox/internal/image"
+	"github.com/dashback/sandbox/internal/metrics"
+	"github.com/dashback/sandbox/internal/queue"
+	"github.com/dashback/sandbox/internal/redisconn"
+	"github.com/dashback/sandbox/internal/settings"
+	"github.com/dashback/sandbox/vfs"
+)
+
+const connectTimeout = 10 * time.Second
+
+func openQueue(ctx context.Context, s settings.Settings, log *slog.Logger) (*queue.Queue, error) {
+	if s.RedisURL == "" {
+		return nil, errors.New("SANDBOX_REDIS_URL is not set; set it as in redis://localhost:6379/0")
+	}
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	q, err := queue.Open(ctx, queue.Config{
+		URL: s.RedisURL, Name: s.Queue, Worker: s.WorkerName, Concurrency: s.Concurrency, Lease: s.Lease,
+		MaxStrikes: s.MaxAttempts, BacklogRequests: s.BacklogRequests, BacklogBytes: int64(s.BacklogBytes),
+		ReplyBytes: int64(s.ReplyBytes), Logger: log,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("SANDBOX_REDIS_URL: %w", err)
+	}
+	return q, nil
+}
+
+func connectStore(ctx context.Context, s settings.Settings, log *slog.Logger) (*vfs.Store, error) {
+	if s.DatabaseURL == "" {
+		return nil, errors.New("SANDBOX_DATABASE_URL is not set; set it as in postgres://user:password@localhost:5432/dashback")
+	}
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	store, err := vfs.Connect(ctx, vfs.Config{
+		URL: s.DatabaseURL, MaxConns: s.DatabaseConns, Logger: log,
+		HistoryAge: s.HistoryAge, HistoryBytes: int64(s.HistoryBytes), OutcomeAge: s.OutcomeAge,
+		Table: vfs.Table{
+			Name: s.TableName, CompanyColumn: s.CompanyColumn, PathColumn: s.PathColumn, ContentColumn: s.ContentColumn,
+			PathPrefix: s.PathPrefix,
+		},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("SANDBOX_DATABASE_URL: %w", err)
+	}
+	return store, nil
+}
+
+// openStore also brings our own tables up to date.
+func openStore(ctx context.Context, s settings.Settings, log *slog.Logger) (*vfs.Store, error) {
+	store, err := connectStore(ctx, s, log)
+	if err != nil {
+		return nil, err
+	}
+	if err := store.Migrate(ctx); err != nil {
+		store.Close()
+		return nil, err
+	}
+	return store, nil
+}
+
+func openCache(s settings.Settings, store *vfs.Store, onEvict func(dir string)) (*vfs.Cache, error) {
+	uid, gid := image.DefaultUser()
+	cache, err := vfs.NewCache(store, vfs.CacheConfig{
+		Root: s.VFSRoot, UID: uid, GID: gid, OnEvict: onEvict,
+		DiskBudget: int64(s.CacheBytes), MemoryBudget: int64(s.SyncMemoryBytes), MaxCompanies: s.CacheCompanies,
+		Limits: vfs.Limits{
+			Bytes: int64(s.WorkspaceBytes), FileBytes: int64(s.FileBytes), Entries: s.WorkspaceEntries, Depth: s.WorkspaceDepth,
+		},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("SANDBOX_VFS_ROOT: %w", err)
+	}
+	return cache, nil
+}
+
+func openPool(ctx context.Context, s settings.Settings, cache *vfs.Cache, log *slog.Logger) (*executor.Pool, error) {
+	uid, gid := image.DefaultUser()
+	return executor.New(ctx, executor.Config{
+		Image: s.Image, Runtime: s.Runtime, Owner: cache.Dir(), SpareDir: cache.SpareDir(), UID: uid, GID: gid,
+		Limits:  executor.Limits{Memory: executor.Size(s.MemoryBytes), CPUs: s.CPUs, PIDs: s.PIDs, Tmpfs: executor.Size(s.TmpBytes)},
+		MaxWarm: s.WarmContainers, Spares: s.SpareContainers, IdleTimeout: s.ContainerIdle, MaxAge: s.ContainerAge, Logger: log,
+	})
+}
+
+func openGateway(s settings.Settings, log *slog.Logger) (*gateway.Gateway, error) {
+	return gateway.New(gateway.Config{
+		APIURL: s.APIURL, JWTSecret: s.JWTSecret, JWTIssuer: s.JWTIssuer, JWTAudience: s.JWTAudience,
+		EgressAllow: s.EgressAllow, EgressAllowAddrs: s.EgressAllowAddrs, Bridge: s.Bridge,
+		MaxConnections: s.NetworkConnections, MaxBytes: int64(s.NetworkBytes), Logger: log,
+	})
+}
+
+func queueSources(s settings.Settings, q *queue.Queue) metrics.Sources {
+	return metrics.Sources{QueueName: s.Queue, Redis: q.Redis(), Queue: func(ctx context.Context) (metrics.QueueStats, error) {
+		stats, err := q.Stats(ctx)
+		return metrics.QueueStats(stats), err
+	}}
+}
+
+func adminConfig(s settings.Settings, ready func(context.Context) error, m *metrics.Metrics, log *slog.Logger) admin.Config {
+	return admin.Config{
+		Addr: s.HTTPAddr, Password: s.DashboardPassword, Writable: s.DashboardWritable, Queue: s.Queue,
+		Ready: ready, Metrics: m.Handler(), Logger: log,
+		OpenRedis: func() *redis.Client {
+			rdb, _ := redisconn.Open(s.RedisURL) // The queue has opened the same URL.
+			return rdb
+		},
+	}
+}

@@ -1,0 +1,149 @@
+// Package worker joins the queue, the workspaces and the containers. life.go is the place to start reading.
+package worker
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/dashback/sandbox/executor"
+	"github.com/dashback/sandbox/internal/admin"
+	"github.com/dashback/sandbox/internal/gateway"
+	"github.com/dashback/sandbox/internal/metrics"
+	"github.com/dashback/sandbox/internal/producer"
+	"github.com/dashback/sandbox/internal/queue"
+	"github.com/dashback/sandbox/internal/settings"
+	"github.com/dashback/sandbox/internal/version"
+	"github.com/dashback/sandbox/vfs"
+)
+
+type worker struct {
+	settings settings.Settings
+	log      *slog.Logger
+
+	queue   *queue.Queue
+	store   *vfs.Store
+	cache   *vfs.Cache
+	pool    *executor.Pool
+	gateway *gateway.Gateway
+	metrics *metrics.Metrics
+	health  *health
+
+	running atomic.Int64
+}
+
+// Run serves the queue until ctx ends, then finishes what is running and removes its containers.
+func Run(ctx context.Context, s settings.Settings, log *slog.Logger) (err error) {
+	w := &worker{settings: s, log: log}
+	defer func() { err = errors.Join(err, w.shut()) }()
+	if err := w.open(ctx); err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	ready := func(probeCtx context.Context) error { return w.ready(ctx, probeCtx) }
+	sources := queueSources(s, w.queue)
+	sources.Worker, sources.Ready = w.stats, ready
+	w.metrics = metrics.New(sources)
+	server, err := admin.Listen(adminConfig(s, ready, w.metrics, log))
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+
+	upkeep, stopUpkeep := context.WithCancel(context.WithoutCancel(ctx))
+	var duties sync.WaitGroup
+	defer duties.Wait()
+	defer stopUpkeep()
+	duties.Go(func() { w.health.watch(upkeep) })
+	duties.Go(func() { w.every(upkeep, pruneInterval, "prune the history", w.store.Prune) })
+	duties.Go(func() { w.every(upkeep, purgeInterval, "look for purged companies", w.cache.DropPurged) })
+
+	defer context.AfterFunc(ctx, func() { log.Info("draining", "running", w.running.Load()) })()
+	return w.queue.Serve(ctx, queue.Service{
+		Handle:   w.handle,
+		End:      w.end,
+		Healthy:  func() bool { return w.health.err() == nil },
+		Warm:     func(company string) bool { return w.pool.Warm(w.cache.Path(company)) },
+		Purged:   w.cache.Drop,
+		TookOver: w.metrics.TookOver,
+		Info:     w.info(),
+		Started: func() {
+			log.Info("ready", "version", version.String(), "queue", s.Queue, "http_addr", server.Addr(), "cache", w.cache.Dir())
+		},
+	})
+}
+
+// open goes from the cheapest check to the dearest, so that a mistake is told soon.
+func (w *worker) open(ctx context.Context) (err error) {
+	s := w.settings
+	if w.gateway, err = openGateway(s, w.log); err != nil {
+		return err
+	}
+	if w.queue, err = openQueue(ctx, s, w.log); err != nil {
+		return err
+	}
+	if w.store, err = openStore(ctx, s, w.log); err != nil {
+		return err
+	}
+	if w.cache, err = openCache(s, w.store, func(dir string) { w.pool.Forget(dir) }); err != nil {
+		return err
+	}
+	if w.pool, err = openPool(ctx, s, w.cache, w.log); err != nil {
+		return err
+	}
+	w.cache.SetWatch(s.FileEvents && w.pool.FileEvents())
+	w.health = &health{log: w.log, probes: []func(context.Context) error{
+		w.store.Check, w.pool.Check, func(context.Context) error { return probeDisk(w.cache.Dir()) },
+	}}
+	return nil
+}
+
+// shut closes whatever open got to.
+func (w *worker) shut() (err error) {
+	if w.pool != nil {
+		// A container whose stream has closed removes itself, also when the engine is away now.
+		if err := w.pool.Close(); err != nil {
+			w.log.Warn("could not remove every container", "error", err)
+		}
+	}
+	if w.cache != nil {
+		err = w.cache.Close()
+	}
+	if w.store != nil {
+		w.store.Close()
+	}
+	if w.queue != nil {
+		_ = w.queue.Close()
+	}
+	return err
+}
+
+func (w *worker) ready(serving, ctx context.Context) error {
+	if serving.Err() != nil {
+		return errors.New("the worker is draining")
+	}
+	return errors.Join(w.health.err(), w.queue.Check(ctx))
+}
+
+func (w *worker) stats() metrics.WorkerStats {
+	pool, cache := w.pool.Stats(), w.cache.Stats()
+	return metrics.WorkerStats{
+		Running: int(w.running.Load()), Concurrency: w.settings.Concurrency,
+		WarmContainers: pool.Warm, SpareContainers: pool.Spare,
+		HydratedBytes: cache.BytesHydrated, CommittedBytes: cache.BytesCommitted, CacheBytes: cache.Bytes,
+	}
+}
+
+func (w *worker) info() producer.Info {
+	s := w.settings
+	return producer.Info{Image: s.Image, Tools: w.pool.Tools(), Networks: w.gateway.Modes(), Limits: producer.InfoLimits{
+		DefaultTimeoutMS: s.DefaultTimeout.Milliseconds(), MaxTimeoutMS: s.MaxTimeout.Milliseconds(),
+		MaxOutputBytes: int64(s.OutputBytes), MemoryBytes: int64(s.MemoryBytes), CPUs: s.CPUs, PIDs: int64(s.PIDs),
+		TmpBytes: int64(s.TmpBytes), WorkspaceBytes: int64(s.WorkspaceBytes), WorkspaceEntries: int64(s.WorkspaceEntries),
+		FileBytes: int64(s.FileBytes),
+	}}
+}
