@@ -98,5 +98,5 @@ expect "go-install: a command runs on the same files" "archive go-install" \
 
 say "the npm package"
 try_package npm-tarball "$repo/dist/dashback-sandbox-${version#v}.tgz"
-try_package npm-git "git+file://$repo#$version::path:node"
+try_package npm-git "git+file://$repo#$version"
 stop_worker || die "the worker did not stop cleanly; see .dev/go-install.log"

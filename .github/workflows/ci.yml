@@ -29,11 +29,12 @@ jobs:
       - uses: actions/setup-go@v6
         with:
           go-version: "1.26"
-      # Node 24 brings npm 11, which can install from a folder of a git repository.
       - uses: actions/setup-node@v5
         with:
-          node-version: ${{ matrix.target == 'check-dist' && 24 || 20 }}
-          check-latest: true
+          node-version: 20
+      - name: Allow user namespaces, which Chromium's own sandbox needs
+        if: matrix.target == 'test'
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: make ${{ matrix.target }}
       - name: Show the logs
         if: failure()
@@ -55,7 +56,7 @@ jobs:
           go-version: "1.26"
       - uses: actions/setup-node@v5
         with:
-          node-version: 24
+          node-version: 20
       - run: make dist
         env:
           VERSION: ${{ github.ref_name }}
