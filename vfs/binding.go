@@ -1,0 +1,228 @@
+package vfs
+
+import (
+	"context"
+	"crypto/sha256"
+	"embed"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"text/template"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/dashback/sandbox/tasks"
+	"github.com/dashback/sandbox/vfs/internal/folder"
+	"github.com/dashback/sandbox/vfs/internal/tree"
+)
+
+//go:embed sql
+var sqlFiles embed.FS
+
+// maxPathBytes keeps a company and a path within what a Postgres index can hold.
+const maxPathBytes = 2500
+
+// lockSpace is the first key of our advisory locks.
+const lockSpace = 0x64627378
+
+// binding is our SQL, made to fit one table of files. The exported fields are for the templates.
+type binding struct {
+	// Quoted names. Schema holds our own tables, and Owner owns the table of files.
+	Schema, Table, Company, Path, Content, Owner string
+	CompanyType, Prefix                          string
+
+	// IndexPlans pins a routine to index look-ups, planned once. A plan that is made while a table is
+	// small would otherwise go on scanning it when it is large.
+	IndexPlans string
+	// ShortWaits gives up a lock long before the deadlock check, after 1 s, could fail the host.
+	ShortWaits                                               string
+	PathBytes, PieceSize, DiffFileBytes, FileMode, LockSpace int
+
+	oid          uint32
+	columns      []column
+	companyChars int
+	textContent  bool
+	sql          map[string]string
+}
+
+type column struct {
+	name, kind string
+	// length is a varchar's limit, or 0.
+	length int
+	// plain is false for a generated column, and for a collation under which different strings are equal.
+	plain    bool
+	required bool
+}
+
+func (s *Store) binding() (*binding, error) {
+	if b := s.bound.Load(); b != nil {
+		return b, nil
+	}
+	return nil, errors.New("the store is used before Migrate")
+}
+
+// checkName refuses what could end a comment or a routine's body, or be cut short by Postgres.
+func checkName(name string) error {
+	if name == "" || len(name) > 63 || strings.ContainsAny(name, "$\\\x00\r\n") {
+		return fmt.Errorf("%q can't be used as the name of a schema, table or column", name)
+	}
+	return nil
+}
+
+func quoteName(parts ...string) string { return pgx.Identifier(parts).Sanitize() }
+
+// newBinding assumes the table that we would create.
+func (s *Store) newBinding() (*binding, error) {
+	t := s.config.Table
+	name := strings.SplitN(t.Name, ".", 2)
+	for _, part := range append([]string{t.CompanyColumn, t.PathColumn, t.ContentColumn}, name...) {
+		if err := checkName(part); err != nil {
+			return nil, err
+		}
+	}
+	b := &binding{
+		Schema: quoteName(s.schema), Table: quoteName(name...), Owner: "CURRENT_USER",
+		Company: quoteName(t.CompanyColumn), Path: quoteName(t.PathColumn), Content: quoteName(t.ContentColumn),
+		CompanyType: "text", Prefix: t.PathPrefix,
+		IndexPlans: "SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan",
+		ShortWaits: "SET lock_timeout = '200ms'",
+		PathBytes:  maxPathBytes, PieceSize: folder.PieceSize, DiffFileBytes: maxDiffFileBytes,
+		FileMode: tree.FileMode, LockSpace: lockSpace,
+	}
+	return b, b.render()
+}
+
+// inspect fits a binding to the table as it is. Its oid is 0 if there is none.
+func (s *Store) inspect(ctx context.Context, db querier) (*binding, error) {
+	b, err := s.newBinding()
+	if err != nil {
+		return nil, err
+	}
+	var schema, name, kind, owner string
+	err = db.QueryRow(ctx, b.sql["find_table"], b.Table).Scan(&b.oid, &schema, &name, &kind, &owner)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return b, nil
+	}
+	if err != nil {
+		return nil, s.failure(ctx, "look for table "+b.Table, err)
+	}
+	b.Table, b.Owner = quoteName(schema, name), quoteName(owner)
+	if kind != "r" && kind != "p" {
+		return nil, fmt.Errorf("%s is not a table; name the table that holds the files", b.Table)
+	}
+	var c column
+	err = s.each(ctx, db, "read the columns of "+b.Table, b.sql["columns"], []any{b.oid},
+		[]any{&c.name, &c.kind, &c.length, &c.plain, &c.required},
+		func() error { b.columns = append(b.columns, c); return nil })
+	if err != nil {
+		return nil, err
+	}
+
+	t := s.config.Table
+	company, errCompany := b.column("company", t.CompanyColumn, "text", "varchar", "int2", "int4", "int8", "uuid")
+	path, errPath := b.column("path", t.PathColumn, "text", "varchar")
+	content, errContent := b.column("content", t.ContentColumn, "bytea", "text", "varchar")
+	if errContent == nil && content.length > 0 {
+		errContent = fmt.Errorf("column %s of %s holds only %d characters; make it text or bytea", b.Content, b.Table, content.length)
+	}
+	if err := errors.Join(checkName(schema), errCompany, errPath, errContent); err != nil {
+		return nil, errors.New(strings.ReplaceAll(err.Error(), "\n", ". Also, "))
+	}
+	if company.kind != "varchar" {
+		b.CompanyType = company.kind
+	}
+	if path.length > 0 {
+		b.PathBytes = min(b.PathBytes, path.length)
+	}
+	b.companyChars, b.textContent = company.length, content.kind != "bytea"
+	return b, b.render()
+}
+
+func (b *binding) column(role, name string, kinds ...string) (column, error) {
+	var names []string
+	for _, c := range b.columns {
+		if names = append(names, c.name); c.name != name {
+			continue
+		}
+		for _, kind := range kinds {
+			if c.kind == kind && c.plain {
+				return c, nil
+			}
+		}
+		return c, fmt.Errorf("the %s column %q of %s is of type %s; it must be one of %s, not generated, and compare exactly",
+			role, name, b.Table, c.kind, strings.Join(kinds, ", "))
+	}
+	return column{}, fmt.Errorf("%s has no column %q; set the %s column to one of %s", b.Table, name, role, strings.Join(names, ", "))
+}
+
+// routineFiles is in the order that they depend on each other.
+var routineFiles = []string{"log.sql", "content.sql", "look.sql", "apply.sql", "commit.sql", "prune.sql"}
+
+func (b *binding) render() error {
+	all, err := template.New("").Funcs(template.FuncMap{
+		"literal": func(s string) string { return "'" + strings.ReplaceAll(s, "'", "''") + "'" },
+		// read and write convert between a file's bytes and the content column.
+		"read": func(row string) string {
+			if b.textContent {
+				return "coalesce(sandbox_decode(" + row + "." + b.Content + "), '')"
+			}
+			return "coalesce(" + row + "." + b.Content + ", '')"
+		},
+		"write": func(bytes string) string {
+			if b.textContent {
+				return "sandbox_encode(" + bytes + ")"
+			}
+			return bytes
+		},
+	}).ParseFS(sqlFiles, "sql/*.sql", "sql/routines/*.sql", "sql/queries/*.sql")
+	if err != nil {
+		return err
+	}
+	b.sql = map[string]string{}
+	for _, t := range all.Templates() {
+		var text strings.Builder
+		if err := t.Execute(&text, b); err != nil {
+			return err
+		}
+		b.sql[t.Name()] = text.String()
+	}
+	for _, name := range routineFiles {
+		b.sql["routines"] += b.sql[name]
+	}
+	return nil
+}
+
+// identity is what workers of one database must agree on.
+func (b *binding) identity() string {
+	return fmt.Sprintf("%s (%s, %s, %s) with path prefix %q", b.Table, b.Company, b.Path, b.Content, b.Prefix)
+}
+
+// version leaves out the table's owner, whose change needs no new routines.
+func (b *binding) version() string {
+	text := strings.Replace(b.sql["routines"], "CURRENT_USER, "+b.Owner, "", 1)
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
+}
+
+var uuidPattern = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+
+// checkCompany refuses an id that the company column wouldn't give back as it is. Otherwise 7 and 007
+// would be two locks on the same rows.
+func (b *binding) checkCompany(company string) error {
+	var need string
+	switch bits := map[string]int{"int2": 16, "int4": 32, "int8": 64}[b.CompanyType]; {
+	case bits > 0:
+		if n, err := strconv.ParseInt(company, 10, bits); err != nil || strconv.FormatInt(n, 10) != company {
+			need = fmt.Sprintf("a %d-bit integer with no leading zeros", bits)
+		}
+	case b.CompanyType == "uuid" && !uuidPattern.MatchString(company):
+		need = "a uuid in lower case, with its hyphens"
+	case b.companyChars > 0 && len(company) > b.companyChars:
+		need = fmt.Sprintf("at most %d characters", b.companyChars)
+	}
+	if need == "" {
+		return nil
+	}
+	return refuse(tasks.CodeInvalidRequest, "company_id %q doesn't fit the table of files; it must be %s", company, need)
+}

@@ -1,0 +1,293 @@
+package vfs
+
+import (
+	"cmp"
+	"container/list"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/dashback/sandbox/tasks"
+	"github.com/dashback/sandbox/vfs/internal/folder"
+	"github.com/dashback/sandbox/vfs/internal/tree"
+)
+
+// Limits bounds each workspace. One that is already over a limit may stay so, but not grow.
+type Limits struct {
+	// Bytes bounds the sum of the files' lengths. The default is 1 GiB.
+	Bytes int64
+	// FileBytes bounds one file. The default is 100 MiB, and the most is 512 MiB.
+	FileBytes int64
+	// Entries bounds files, folders and links together. The default is 250,000.
+	Entries int
+	// Depth bounds the names in a path. The default is 256.
+	Depth int
+}
+
+// CacheConfig describes a worker's folders. Every field but Root has a default.
+type CacheConfig struct {
+	// Root may be shared with other workers on the machine, and with nothing else.
+	Root string
+	// UID and GID own what is created, when the process is root.
+	UID, GID int
+	Limits   Limits
+	// DiskBudget, MaxCompanies and MaxEntries bound all folders together, apart from those in use. The
+	// least recently used go first. The defaults are 20 GiB, 1,000 and 500,000.
+	DiskBudget               int64
+	MaxCompanies, MaxEntries int
+	// MaxWatches bounds inotify watches. The default is three quarters of fs.inotify.max_user_watches.
+	MaxWatches int
+	// MemoryBudget bounds the buffers of all hydrations and commits together. The default is 128 MiB.
+	MemoryBudget int64
+	// Watch says that commands' writes raise inotify events on this machine, which under gVisor they may not.
+	Watch bool
+	// OnEvict is called, and waited for, before a company's folder is removed.
+	OnEvict func(dir string)
+}
+
+// Cache is a worker's folders. What they hold is known only in memory, so none outlives the process.
+type Cache struct {
+	store   *Store
+	config  CacheConfig
+	home    *home
+	traits  tree.Traits
+	watcher *folder.Watcher
+	watch   atomic.Bool
+	memory  *semaphore.Weighted
+
+	mu        sync.Mutex
+	companies map[string]*cached
+	// recent holds the companies, most recently used first.
+	recent list.List
+	held   folder.Usage
+	closed bool
+
+	crowded    chan struct{}
+	stop, done chan struct{}
+
+	filesHydrated, bytesHydrated, filesCommitted, bytesCommitted atomic.Int64
+	fullScans, fullComparisons, evictions                        atomic.Int64
+}
+
+// cached is one company's folder.
+type cached struct {
+	company, dir string
+	// purges is the company's count at hydration.
+	purges atomic.Int64
+
+	// These are guarded by the cache's mutex. busy is closed when its holder is done.
+	busy   chan struct{}
+	doomed bool
+	place  *list.Element
+	held   folder.Usage
+
+	// These belong to the holder. malformed and shadowed are the stored paths that are skipped.
+	folder              *folder.Folder
+	at                  position
+	malformed, shadowed map[string]bool
+}
+
+// NewCache locks a new folder under the root, and wipes those of workers that have gone.
+func NewCache(store *Store, config CacheConfig) (*Cache, error) {
+	if err := config.complete(); err != nil {
+		return nil, err
+	}
+	log := store.config.Logger
+	home, err := claimHome(config.Root, log)
+	if err != nil {
+		return nil, err
+	}
+	c := &Cache{
+		store: store, config: config, home: home, memory: semaphore.NewWeighted(config.MemoryBudget),
+		companies: map[string]*cached{},
+		crowded:   make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{}),
+	}
+	if c.traits, err = tree.Probe(home.companies(), c.owner()); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s can't hold workspaces: %w", config.Root, err), home.close())
+	}
+	if c.traits.Events {
+		c.watcher, err = folder.NewWatcher(config.MaxWatches)
+	}
+	if c.watcher == nil {
+		log.Warn("inotify can't be used here, so every command looks at all of its workspace's files; ext4, XFS and Btrfs avoid that",
+			"root", config.Root, "rereads_files", !c.traits.Times, "error", err)
+	}
+	c.watch.Store(config.Watch)
+	go c.evictor()
+	return c, nil
+}
+
+func (c *CacheConfig) complete() error {
+	l := &c.Limits
+	l.Bytes, l.FileBytes = cmp.Or(l.Bytes, 1<<30), cmp.Or(l.FileBytes, 100<<20)
+	l.Entries, l.Depth = cmp.Or(l.Entries, 250_000), cmp.Or(l.Depth, 256)
+	c.DiskBudget, c.MemoryBudget = cmp.Or(c.DiskBudget, 20<<30), cmp.Or(c.MemoryBudget, 128<<20)
+	c.MaxCompanies, c.MaxEntries = cmp.Or(c.MaxCompanies, 1000), cmp.Or(c.MaxEntries, 500_000)
+	switch {
+	case c.Root == "":
+		return errors.New("no root folder is set for workspaces")
+	case min(l.Bytes, l.FileBytes, c.DiskBudget, c.MemoryBudget) < 0 || min(l.Entries, l.Depth, c.MaxCompanies, c.MaxEntries, c.MaxWatches) < 0:
+		return errors.New("a workspace limit or cache budget is negative")
+	case l.FileBytes > 512<<20:
+		return errors.New("the limit for one file is over 512 MiB, which is the most that a Postgres row is sure to hold")
+	}
+	return nil
+}
+
+func (c *Cache) owner() tree.Owner { return tree.Owner{UID: c.config.UID, GID: c.config.GID} }
+
+// SetWatch changes CacheConfig.Watch for the companies that are not cached yet.
+func (c *Cache) SetWatch(watch bool) { c.watch.Store(watch) }
+
+// Dir is this worker's own folder under the root, as an absolute path.
+func (c *Cache) Dir() string { return c.home.dir }
+
+// SpareDir is a folder in Dir for the caller's own use.
+func (c *Cache) SpareDir() string { return c.home.spares() }
+
+// Path is where a company's folder is, when it has one.
+func (c *Cache) Path(company string) string { return filepath.Join(c.home.companies(), company) }
+
+// Open waits for the sole use of a company's folder. It makes no call to Postgres.
+func (c *Cache) Open(ctx context.Context, company string) (*Workspace, error) {
+	b, err := c.store.binding()
+	if err != nil {
+		return nil, err
+	}
+	if !tasks.ValidCompanyID(company) {
+		return nil, refuse(tasks.CodeInvalidRequest, "company_id %q is not valid", company)
+	}
+	e, err := c.acquire(ctx, company)
+	if err != nil {
+		return nil, err
+	}
+	if e.folder != nil {
+		if info, _ := tree.Identify(e.dir); info.Kind != tree.Dir {
+			c.wipe(e)
+		}
+	}
+	if e.folder == nil {
+		if err := c.create(e, b); err != nil {
+			c.release(e, true)
+			return nil, fmt.Errorf("make the workspace's folder: %w", err)
+		}
+	}
+	return &Workspace{cache: c, store: c.store, cached: e}, nil
+}
+
+func (c *Cache) acquire(ctx context.Context, company string) (*cached, error) {
+	for {
+		c.mu.Lock()
+		if c.closed {
+			c.mu.Unlock()
+			return nil, errors.New("the cache is closed")
+		}
+		e := c.companies[company]
+		if e == nil {
+			e = &cached{company: company, dir: c.Path(company)}
+			c.companies[company], e.place = e, c.recent.PushFront(e)
+		}
+		busy := e.busy
+		if busy == nil {
+			e.busy = make(chan struct{})
+			c.recent.MoveToFront(e.place)
+		}
+		c.mu.Unlock()
+		if busy == nil {
+			return e, nil
+		}
+		select {
+		case <-busy:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (c *Cache) create(e *cached, b *binding) error {
+	if err := os.MkdirAll(e.dir, 0o700); err != nil {
+		return err
+	}
+	if os.Geteuid() == 0 {
+		if err := os.Lchown(e.dir, c.config.UID, c.config.GID); err != nil {
+			return err
+		}
+	}
+	if err := os.Chmod(e.dir, tree.DirMode); err != nil {
+		return err
+	}
+	l := c.config.Limits
+	config := folder.Config{
+		Owner: c.owner(), TrustTimes: c.traits.Times, OnFullScan: func() { c.fullScans.Add(1) },
+		Limits: folder.Limits{Bytes: l.Bytes, FileBytes: l.FileBytes, Entries: l.Entries, Depth: l.Depth, PathBytes: b.PathBytes - len(b.Prefix)},
+	}
+	if c.watch.Load() {
+		config.Watcher = c.watcher
+	}
+	e.folder = folder.New(e.dir, config)
+	return nil
+}
+
+// reserve takes a share of the memory budget. Small ones are free, so that they never queue behind large.
+func (c *Cache) reserve(ctx context.Context, size int64) (release func(), err error) {
+	if size <= 256<<10 {
+		return func() {}, nil
+	}
+	size = min(size, c.config.MemoryBudget)
+	if err := c.memory.Acquire(ctx, size); err != nil {
+		return nil, err
+	}
+	return func() { c.memory.Release(size) }, nil
+}
+
+// Stats describes a Cache.
+type Stats struct {
+	// What it holds now. Bytes includes an estimate of the disk that each entry takes.
+	Companies, Entries, Watches int
+	Bytes                       int64
+	// Totals since it was made.
+	FilesHydrated, BytesHydrated, FilesCommitted, BytesCommitted int64
+	// FullScans counts commands after which every file was looked at, and FullComparisons hydrations that
+	// listed a whole workspace.
+	FullScans, FullComparisons, Evictions int64
+}
+
+// Stats is cheap, and safe at any time.
+func (c *Cache) Stats() Stats {
+	s := Stats{
+		FilesHydrated: c.filesHydrated.Load(), BytesHydrated: c.bytesHydrated.Load(),
+		FilesCommitted: c.filesCommitted.Load(), BytesCommitted: c.bytesCommitted.Load(),
+		FullScans: c.fullScans.Load(), FullComparisons: c.fullComparisons.Load(), Evictions: c.evictions.Load(),
+	}
+	if c.watcher != nil {
+		s.Watches, _ = c.watcher.Usage()
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s.Companies, s.Entries, s.Bytes = len(c.companies), c.held.Entries, onDisk(c.held)
+	return s
+}
+
+// Close removes the worker's folder, without calling OnEvict. Workspaces and containers must have gone.
+func (c *Cache) Close() error {
+	c.mu.Lock()
+	closed := c.closed
+	c.closed = true
+	c.mu.Unlock()
+	if closed {
+		return nil
+	}
+	close(c.stop)
+	<-c.done
+	var err error
+	if c.watcher != nil {
+		err = c.watcher.Close()
+	}
+	return errors.Join(err, c.home.close())
+}

@@ -1,0 +1,246 @@
+package vfs
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/aymanbagabas/go-udiff"
+
+	"github.com/dashback/sandbox/tasks"
+	"github.com/dashback/sandbox/vfs/internal/folder"
+	"github.com/dashback/sandbox/vfs/internal/tree"
+)
+
+const (
+	// maxDiffFileBytes is the largest file that is compared.
+	maxDiffFileBytes = 128 << 10
+	// A reply describes maxDiffEntries changes. It compares the first maxDiffFiles, up to maxDiffBytes of diff.
+	maxDiffEntries, maxDiffFiles, maxDiffBytes = 1000, 100, 1 << 20
+)
+
+// differ describes changes.
+type differ struct {
+	changes []*folder.Change
+	// contents holds small files by their hash.
+	contents map[string][]byte
+}
+
+func newDiffer(changes []*folder.Change) *differ {
+	d := &differ{contents: map[string][]byte{}}
+	for _, c := range changes {
+		if classify(c.Before, c.After) != "" && len(d.changes) < maxDiffEntries {
+			d.changes = append(d.changes, c)
+		}
+	}
+	return d
+}
+
+func (d *differ) compared() []*folder.Change { return d.changes[:min(len(d.changes), maxDiffFiles)] }
+
+// lacking lists the paths and hashes of the contents that are still needed.
+func (d *differ) lacking() (paths []string, refs [][]byte) {
+	for _, c := range d.compared() {
+		for _, s := range []folder.State{c.Before, c.After} {
+			if _, have := d.contents[s.Ref]; c.Rewritten && s.Kind == tree.File && s.Size <= maxDiffFileBytes && !have {
+				paths, refs = append(paths, c.Path), append(refs, []byte(s.Ref))
+			}
+		}
+	}
+	return slices.Compact(paths), refs
+}
+
+func (d *differ) keep(content []byte) string {
+	hash := sha256.Sum256(content)
+	if len(content) <= maxDiffFileBytes {
+		d.contents[string(hash[:])] = content
+	}
+	return string(hash[:])
+}
+
+// fetchCurrent looks for the lacking contents in the files table.
+func (d *differ) fetchCurrent(ctx context.Context, s *Store, db querier, b *binding, company string) error {
+	paths, _ := d.lacking()
+	if len(paths) == 0 {
+		return nil
+	}
+	for i, path := range paths {
+		paths[i] = b.spell(path)
+	}
+	var content []byte
+	return s.each(ctx, db, "fetch files to compare", b.sql["fetch_small"], []any{company, paths}, []any{nil, &content},
+		func() error { d.keep(content); return nil })
+}
+
+func (d *differ) describe() []tasks.FileDiff {
+	diffs := make([]tasks.FileDiff, len(d.changes))
+	room := maxDiffBytes
+	for i, c := range d.changes {
+		diff := tasks.FileDiff{Path: tasks.EscapePath(c.Path), Change: classify(c.Before, c.After)}
+		notes := metadataNotes(c)
+		if c.Rewritten && (c.Before.Kind == tree.File || c.After.Kind == tree.File) {
+			var note string
+			if i < maxDiffFiles {
+				diff.Diff, note = d.unified(c)
+			}
+			if i >= maxDiffFiles || len(diff.Diff) > room {
+				diff.Diff, note = "", "not compared, because the reply is full"
+			}
+			if room -= len(diff.Diff); note != "" {
+				notes = append(notes, note)
+			}
+		}
+		diff.Note = strings.Join(notes, "; ")
+		diffs[i] = diff
+	}
+	return diffs
+}
+
+func metadataNotes(c *folder.Change) (notes []string) {
+	if c.Before.Kind == tree.Link && c.Rewritten {
+		notes = append(notes, "was a link to "+folder.Quote(c.Before.Ref))
+	}
+	if c.After.Kind == tree.Link && c.Rewritten {
+		notes = append(notes, "is a link to "+folder.Quote(c.After.Ref))
+	}
+	if c.Before.Kind == tree.File && c.After.Kind == tree.File && c.Before.Mode != c.After.Mode {
+		notes = append(notes, fmt.Sprintf("mode changed from %04o to %04o", c.Before.Mode, c.After.Mode))
+	} else if !c.Rewritten {
+		notes = append(notes, "only its time changed")
+	}
+	return notes
+}
+
+func (d *differ) unified(c *folder.Change) (diff, note string) {
+	labels, texts := [2]string{"/dev/null", "/dev/null"}, [2]string{}
+	for i, s := range []folder.State{c.Before, c.After} {
+		if s.Kind != tree.File {
+			continue
+		}
+		content, have := d.contents[s.Ref]
+		switch {
+		case s.Size > maxDiffFileBytes:
+			return "", "too large to compare"
+		case !have:
+			return "", "too large to compare, or its content is no longer kept"
+		case !utf8.Valid(content) || bytes.IndexByte(content, 0) >= 0:
+			return "", "binary file"
+		}
+		labels[i], texts[i] = [2]string{"a/", "b/"}[i]+tasks.EscapePath(c.Path), string(content)
+		if strings.ContainsAny(labels[i], "\n\r\t\"\\") {
+			labels[i] = fmt.Sprintf("%q", labels[i])
+		}
+	}
+	// udiff.Unified would end the process on an error.
+	diff, err := udiff.ToUnified(labels[0], labels[1], texts[0], udiff.Lines(texts[0], texts[1]), udiff.DefaultContextLines)
+	switch {
+	case err != nil:
+		return "", "could not be compared"
+	case diff == "":
+		return "", "empty file"
+	}
+	return diff, ""
+}
+
+// Diffs describes what Scan found, with unified diffs of small text files.
+func (w *Workspace) Diffs(ctx context.Context) ([]tasks.FileDiff, error) {
+	if !w.scanned {
+		if _, err := w.Scan(ctx); err != nil {
+			return nil, err
+		}
+	}
+	b, err := w.store.binding()
+	if err != nil {
+		return nil, err
+	}
+	d := newDiffer(w.changes)
+	err = w.folder.With(func(root *tree.Root) error {
+		for _, c := range d.compared() {
+			if c.Rewritten && c.After.Kind == tree.File && c.After.Size <= maxDiffFileBytes {
+				if err := c.Read(root, func(piece []byte) error { d.keep(bytes.Clone(piece)); return nil }); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, diskError("read the changed files", err)
+	}
+	if err := d.fetchCurrent(ctx, w.store, w.store.pool, b, w.company); err != nil {
+		return nil, err
+	}
+	return d.describe(), nil
+}
+
+// Diff says what a past command changed. One that kept no changes has no diffs.
+func (s *Store) Diff(ctx context.Context, req *tasks.DiffRequest) (changes tasks.Changes, diffs []tasks.FileDiff, err error) {
+	err = s.readPast(ctx, req.CompanyID, req.CommandID, func(p *past) error {
+		var found []*folder.Change
+		if err := p.eachVersion(ctx, p.seq, req.Paths, func(v *version) { found = append(found, &v.Change) }); err != nil {
+			return err
+		}
+		if p.versions == versionsPruned {
+			var err error
+			changes, diffs, err = prunedDiff(p.entry, req.Paths)
+			return err
+		}
+		slices.SortFunc(found, func(a, b *folder.Change) int { return strings.Compare(a.Path, b.Path) })
+		d := newDiffer(found)
+		// New contents that weren't kept are in the table still, or in the history of what replaced them.
+		for _, last := range []int64{p.seq, math.MaxInt64} {
+			if err := p.fetchSmall(ctx, d, last); err != nil {
+				return err
+			}
+			if last == p.seq {
+				if err := d.fetchCurrent(ctx, s, p.tx, p.b, p.company); err != nil {
+					return err
+				}
+			}
+		}
+		changes, diffs = summarize(found), d.describe()
+		return nil
+	})
+	return changes, diffs, err
+}
+
+func (p *past) fetchSmall(ctx context.Context, d *differ, last int64) error {
+	paths, refs := d.lacking()
+	if len(paths) == 0 {
+		return nil
+	}
+	for i, path := range paths {
+		paths[i] = tasks.EscapePath(path)
+	}
+	var content []byte
+	return p.store.each(ctx, p.tx, "fetch files to compare", p.b.sql["small_versions"], []any{p.company, p.seq, last, paths, refs},
+		[]any{nil, &content}, func() error { d.keep(content); return nil })
+}
+
+// prunedDiff falls back on the paths that the history entry lists. The filter has been checked.
+func prunedDiff(encoded []byte, filter []string) (tasks.Changes, []tasks.FileDiff, error) {
+	var entry tasks.HistoryEntry
+	if err := json.Unmarshal(encoded, &entry); err != nil {
+		return tasks.Changes{}, nil, fmt.Errorf("read the history: %w", err)
+	}
+	c, diffs := entry.Changes, []tasks.FileDiff{}
+	for how, list := range map[string]*[]string{created: &c.Created, modified: &c.Modified, deleted: &c.Deleted} {
+		*list = slices.DeleteFunc(*list, func(path string) bool {
+			return len(filter) > 0 && !slices.ContainsFunc(filter, func(escaped string) bool {
+				dir, _ := requestPath("paths", escaped)
+				return tree.Within(tasks.UnescapePath(path), dir)
+			})
+		})
+		for _, path := range *list {
+			diffs = append(diffs, tasks.FileDiff{Path: path, Change: how, Note: "its content is no longer kept"})
+		}
+	}
+	slices.SortFunc(diffs, func(a, b tasks.FileDiff) int { return strings.Compare(a.Path, b.Path) })
+	return c, diffs, nil
+}

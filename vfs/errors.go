@@ -1,0 +1,95 @@
+package vfs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/dashback/sandbox/tasks"
+)
+
+// ErrUnavailable wraps trouble with Postgres that should pass. The same call can be made again.
+var ErrUnavailable = errors.New("Postgres is unavailable")
+
+// ErrConflict means that the workspace has had another commit, or a purge, since it was hydrated.
+// Nothing was stored.
+var ErrConflict = errors.New("the workspace was committed to by another worker while the command ran")
+
+// The SQLSTATE codes that are told apart.
+const (
+	codeUniqueViolation = "23505"
+	codeReadOnly        = "25006"
+	codeSerialization   = "40001"
+	codeDeadlock        = "40P01"
+	codeNoRight         = "42501"
+	codeNoTable         = "42P01"
+	codeDiskFull        = "53100"
+	codeOutOfMemory     = "53200"
+	codeLocked          = "55P03"
+	codeTimeout         = "57014"
+)
+
+func hasCode(err error, codes ...string) bool {
+	pg, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && slices.Contains(codes, pg.Code)
+}
+
+func contended(err error) bool { return hasCode(err, codeLocked, codeDeadlock, codeSerialization) }
+
+// failure sorts an error from the database driver.
+func (s *Store) failure(ctx context.Context, doing string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() != nil {
+		return fmt.Errorf("%s: %w", doing, ctx.Err())
+	}
+	_, connecting := errors.AsType[*pgconn.ConnectError](err)
+	pg, answered := errors.AsType[*pgconn.PgError](err)
+	switch {
+	case connecting:
+	case !answered || pg.Severity == "FATAL" || pg.SeverityUnlocalized == "FATAL" || pg.Code == codeReadOnly:
+		// After a restart or a failover, the other connections are no better.
+		if s.pool != nil {
+			s.pool.Reset()
+		}
+	case contended(err), strings.HasPrefix(pg.Code, "08"), strings.HasPrefix(pg.Code, "53"), strings.HasPrefix(pg.Code, "57"):
+	default:
+		return fmt.Errorf("%s: %w", doing, err)
+	}
+	return fmt.Errorf("%w: %s: %w", ErrUnavailable, doing, lineError{err})
+}
+
+// lineError keeps the driver's list of failed addresses on one line.
+type lineError struct{ error }
+
+func (e lineError) Error() string { return oneLine(e.error) }
+func (e lineError) Unwrap() error { return e.error }
+
+func oneLine(err error) string { return strings.Join(strings.Fields(err.Error()), " ") }
+
+// persist repeats a statement for a few seconds while it gives way to others' locks.
+func persist(ctx context.Context, do func() error) error {
+	deadline := time.Now().Add(3 * time.Second)
+	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
+		err := do()
+		if !contended(err) || time.Now().After(deadline) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(pause/2 + rand.N(pause)):
+		}
+	}
+}
+
+func refuse(code, format string, args ...any) error {
+	return &tasks.Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,130 @@
+package vfs
+
+import (
+	"context"
+
+	"github.com/dashback/sandbox/vfs/internal/folder"
+	"github.com/dashback/sandbox/vfs/internal/tree"
+)
+
+// onDisk adds half a block for each entry.
+func onDisk(u folder.Usage) int64 { return u.Bytes + int64(u.Entries)*2048 }
+
+// release ends a hold on a company's folder, and first removes the folder if that has been asked for.
+func (c *Cache) release(e *cached, remove bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var held folder.Usage
+	if remove || e.doomed {
+		c.mu.Unlock()
+		c.wipe(e)
+		c.mu.Lock()
+		delete(c.companies, e.company)
+		c.recent.Remove(e.place)
+	} else {
+		held = e.folder.Usage()
+	}
+	c.held.Bytes += held.Bytes - e.held.Bytes
+	c.held.Entries += held.Entries - e.held.Entries
+	close(e.busy)
+	e.held, e.busy = held, nil
+	if c.overBudget() {
+		select {
+		case c.crowded <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (c *Cache) wipe(e *cached) {
+	if c.config.OnEvict != nil {
+		c.config.OnEvict(e.dir)
+	}
+	if e.folder != nil {
+		e.folder.Close()
+	}
+	e.folder, e.at, e.malformed, e.shadowed = nil, position{}, nil, nil
+	if err := tree.RemoveAll(e.dir); err != nil {
+		// What is left is not in the next index, and so is swept before a command sees it.
+		c.store.config.Logger.Error("a workspace's folder could not be removed", "company", e.company, "error", err)
+	}
+}
+
+func (c *Cache) overBudget() bool {
+	return len(c.companies) > c.config.MaxCompanies || c.held.Entries > c.config.MaxEntries || onDisk(c.held) > c.config.DiskBudget
+}
+
+// evictor removes folders in the background, so that no reply waits for it.
+func (c *Cache) evictor() {
+	defer close(c.done)
+	for {
+		select {
+		case <-c.stop:
+			return
+		case <-c.crowded:
+		}
+		// release signals again while there is more to do.
+		if e := c.victim(); e != nil {
+			c.evictions.Add(1)
+			c.release(e, true)
+		}
+	}
+}
+
+// victim takes hold of the least recently used idle folder, if one has to go.
+func (c *Cache) victim() *cached {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for place := c.recent.Back(); place != nil && c.overBudget(); place = place.Prev() {
+		if e := place.Value.(*cached); e.busy == nil {
+			e.busy = make(chan struct{})
+			return e
+		}
+	}
+	return nil
+}
+
+// Drop removes a company's folder: at once, or when the Workspace that is using it is closed.
+func (c *Cache) Drop(company string) {
+	c.mu.Lock()
+	e := c.companies[company]
+	idle := e != nil && e.busy == nil
+	if idle {
+		e.busy = make(chan struct{})
+	} else if e != nil {
+		e.doomed = true
+	}
+	c.mu.Unlock()
+	if idle {
+		c.release(e, true)
+	}
+}
+
+// DropPurged drops the companies that have been purged since they were hydrated. It costs one query.
+func (c *Cache) DropPurged(ctx context.Context) error {
+	c.mu.Lock()
+	known := make(map[string]int64, len(c.companies))
+	names := make([]string, 0, len(c.companies))
+	for company, e := range c.companies {
+		known[company], names = e.purges.Load(), append(names, company)
+	}
+	c.mu.Unlock()
+	if len(names) == 0 {
+		return nil
+	}
+	var purged []string
+	var company string
+	var purges int64
+	err := c.store.each(ctx, c.store.pool, "look for purged companies",
+		"SELECT company, purges FROM sandbox_companies WHERE company = ANY ($1) AND purges > 0",
+		[]any{names}, []any{&company, &purges}, func() error {
+			if purges != known[company] {
+				purged = append(purged, company)
+			}
+			return nil
+		})
+	for _, company := range purged {
+		c.Drop(company)
+	}
+	return err
+}

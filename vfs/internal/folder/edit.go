@@ -1,0 +1,150 @@
+package folder
+
+import (
+	"crypto/sha256"
+	"hash"
+	"time"
+
+	"github.com/dashback/sandbox/vfs/internal/tree"
+)
+
+// Editor brings the folder and its index to the stored state.
+type Editor struct {
+	f *Folder
+	// thinned holds the folders that may have become implied and empty.
+	thinned []*node
+
+	file  *tree.Handle
+	path  string
+	state State
+	hash  hash.Hash
+}
+
+// Edit runs do. If that fails, the next Check removes what it left half done.
+func (f *Folder) Edit(do func(*Editor) error) error {
+	return f.change(func() error {
+		e := &Editor{f: f, hash: sha256.New()}
+		err := do(e)
+		if e.file != nil {
+			_ = e.file.Close()
+		}
+		for _, n := range e.thinned {
+			for ; err == nil && n.implied && !n.gone && len(n.children) == 0; n = n.parent {
+				err = e.remove(n.path(), n)
+			}
+		}
+		return err
+	})
+}
+
+func (e *Editor) remove(path string, n *node) error {
+	e.f.disturbed[n.parent] = true
+	e.f.forget(path, n, false)
+	return e.f.root.Remove(path)
+}
+
+// Remove says that a path isn't stored. A folder stays for as long as something is inside it.
+func (e *Editor) Remove(path string) error {
+	n := e.f.find(path)
+	if n == nil {
+		return nil
+	}
+	if n.Kind == tree.Dir {
+		n.implied, n.Mode = true, tree.DirMode
+		e.f.disturbed[n] = true
+		e.thinned = append(e.thinned, n)
+		return nil
+	}
+	e.thinned = append(e.thinned, n.parent)
+	return e.remove(path, n)
+}
+
+// folder makes a path a folder, and so too the paths above it.
+func (e *Editor) folder(path string) (*node, error) {
+	if n := e.f.find(path); n != nil && n.Kind == tree.Dir {
+		return n, nil
+	}
+	if err := e.vacate(path); err != nil {
+		return nil, err
+	}
+	if err := e.f.root.Mkdir(path); err != nil {
+		return nil, err
+	}
+	n := e.f.record(path, State{Kind: tree.Dir, Mode: tree.DirMode, MTime: time.Now().UnixNano()}, tree.Info{})
+	n.implied, e.f.disturbed[n] = true, true
+	e.thinned = append(e.thinned, n)
+	return n, nil
+}
+
+// vacate makes way for a new entry.
+func (e *Editor) vacate(path string) error {
+	dir, name := tree.Split(path)
+	parent, err := e.folder(dir)
+	if err != nil {
+		return err
+	}
+	e.f.disturbed[parent] = true
+	if n := parent.children[name]; n != nil {
+		return e.remove(path, n)
+	}
+	return nil
+}
+
+// Set gives a path a state that needs no content: a folder, a link, or a file whose Ref is as indexed.
+func (e *Editor) Set(path string, state State) error {
+	if state.Kind == tree.Dir {
+		n, err := e.folder(path)
+		if err == nil {
+			n.State, n.implied, e.f.disturbed[n] = state, false, true
+		}
+		return err
+	}
+	now := e.f.Get(path)
+	if now.Kind == state.Kind && now.Ref == state.Ref {
+		if state.Size = now.Size; state == now {
+			return nil
+		}
+	} else {
+		if err := e.vacate(path); err != nil {
+			return err
+		}
+		if err := e.f.root.Symlink(path, state.Ref); err != nil {
+			return err
+		}
+	}
+	info, err := e.f.stamp(path, state)
+	if err == nil {
+		state.Size, state.MTime = info.Size, info.MTime
+		e.f.record(path, state, info)
+	}
+	return err
+}
+
+// Create begins a file, which Write fills and Finish ends.
+func (e *Editor) Create(path string, state State) (err error) {
+	if err := e.vacate(path); err != nil {
+		return err
+	}
+	e.path, e.state = path, state
+	e.hash.Reset()
+	e.file, err = e.f.root.Create(path, state.Mode)
+	return err
+}
+
+func (e *Editor) Write(piece []byte) (int, error) {
+	e.hash.Write(piece)
+	return e.file.Write(piece)
+}
+
+// Finish ends the file that Create began.
+func (e *Editor) Finish() error {
+	if err := e.file.Close(); err != nil {
+		return err
+	}
+	info, err := e.f.touch(e.path, e.state.MTime)
+	if err == nil {
+		e.state.Size, e.state.MTime, e.state.Ref = info.Size, info.MTime, string(e.hash.Sum(nil))
+		e.f.record(e.path, e.state, info)
+	}
+	return err
+}

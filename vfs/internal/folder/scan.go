@@ -1,0 +1,257 @@
+package folder
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/dashback/sandbox/vfs/internal/tree"
+)
+
+// Scan returns what has changed since Start, sorted by path, and the FIFOs and sockets that it left
+// out. Past a limit, the error is a *tasks.Error.
+func (f *Folder) Scan(ctx context.Context) (changes []*Change, dropped []string, err error) {
+	f.findings = nil
+	s, err := f.afterCommand(ctx)
+	if err != nil || f.suspects == nil {
+		return nil, nil, err
+	}
+	s.contents = true
+	err = f.With(func(*tree.Root) error {
+		err := s.run()
+		if f.suspects.deep && f.OnFullScan != nil {
+			f.OnFullScan()
+		}
+		if err != nil && !errors.Is(err, errCrowded) {
+			return err
+		}
+		// Sizes come first, so that a huge sparse file is never read.
+		if err := f.checkQuota(s, err != nil); err != nil {
+			return err
+		}
+		slices.SortFunc(s.found, func(a, b *Change) int { return strings.Compare(a.Path, b.Path) })
+		for _, c := range s.found {
+			if err := errors.Join(ctx.Err(), f.judge(c)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+
+	emptied := map[*node]bool{}
+	for _, c := range s.found {
+		if c.old != nil && c.After.Kind == tree.None && c.old.parent.implied {
+			emptied[c.old.parent] = true
+		}
+	}
+	for _, c := range s.found {
+		// An implied folder would go with its last entry, so it has to be stored.
+		if c.stored = c.Before != c.After || emptied[c.old]; c.stored {
+			changes = append(changes, c)
+		}
+		if c.info.Kind == tree.Special {
+			dropped = append(dropped, c.Path)
+		}
+	}
+	f.findings = s.found
+	return changes, dropped, nil
+}
+
+// judge reads as much as it takes to tell whether a finding's content has changed.
+func (f *Folder) judge(c *Change) (err error) {
+	switch {
+	case c.After.Kind == tree.Link:
+		c.After.Ref, err = f.root.Readlink(c.Path)
+	case c.After.Kind == tree.File && c.Before.Kind == tree.File && c.Before.Size == c.After.Size:
+		err = c.Read(f.root, func([]byte) error { return nil })
+	}
+	c.Rewritten = c.Before.Kind != c.After.Kind || c.Before.Ref != c.After.Ref
+	return err
+}
+
+// PieceSize is the most of a file that is held in memory at once.
+const PieceSize = 1 << 20
+
+var pieces = sync.Pool{New: func() any { return new([PieceSize]byte) }}
+
+// Read passes a changed file to use, in one piece or more, and sets After.Ref.
+func (c *Change) Read(root *tree.Root, use func(piece []byte) error) error {
+	file, info, err := root.Read(c.Path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	if info.Ino != c.info.Ino || info.Size != c.info.Size {
+		return fmt.Errorf("%q changed after its command had ended", c.Path)
+	}
+	c.info.CTime = info.CTime // Opening an unreadable file moves it.
+
+	buffer := pieces.Get().(*[PieceSize]byte)
+	defer pieces.Put(buffer)
+	hash := sha256.New()
+	for left, more := info.Size, true; more; more = left > 0 {
+		piece := buffer[:min(left, PieceSize)]
+		if _, err := io.ReadFull(file, piece); err != nil {
+			return fmt.Errorf("read %q: %w", c.Path, err)
+		}
+		left -= int64(len(piece))
+		hash.Write(piece)
+		if err := use(piece); err != nil {
+			return err
+		}
+	}
+	c.After.Ref = string(hash.Sum(nil))
+	return nil
+}
+
+// Accept indexes what Scan found, now that it is stored, and removes from the disk what wasn't stored.
+// Every rewritten file must have been read.
+func (f *Folder) Accept() error {
+	if f.suspects == nil {
+		return nil
+	}
+	return f.change(func() error {
+		for _, c := range f.findings {
+			if err := f.accept(c); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (f *Folder) accept(c *Change) (err error) {
+	if c.Before.Kind != c.After.Kind {
+		f.forget(c.Path, c.old, false)
+	}
+	dir, _ := tree.Split(c.Path)
+	info := c.info
+	switch {
+	case info.Kind == tree.None:
+		return nil
+	case info.Kind == tree.Special:
+		f.disturbed[f.find(dir)] = true
+		return f.root.Remove(c.Path)
+	case info.Shared || info.Padded:
+		f.disturbed[f.find(dir)] = true
+		info, err = f.remake(c.Path, c.After)
+	case info.Odd:
+		info, err = f.stamp(c.Path, c.After)
+	}
+	n := f.record(c.Path, c.After, info)
+	n.implied = n.implied && !c.stored
+	return err
+}
+
+// remake replaces a file or link by a copy, which is what another worker would have.
+func (f *Folder) remake(path string, state State) (tree.Info, error) {
+	if state.Kind == tree.Link {
+		if err := errors.Join(f.root.Remove(path), f.root.Symlink(path, state.Ref)); err != nil {
+			return tree.Info{}, err
+		}
+		return f.touch(path, state.MTime)
+	}
+	from, _, err := f.root.Read(path)
+	if err != nil {
+		return tree.Info{}, err
+	}
+	defer func() { _ = from.Close() }()
+	if err := f.root.Remove(path); err != nil {
+		return tree.Info{}, err
+	}
+	to, err := f.root.Create(path, state.Mode)
+	if err != nil {
+		return tree.Info{}, err
+	}
+	buffer := pieces.Get().(*[PieceSize]byte)
+	defer pieces.Put(buffer)
+	_, err = io.CopyBuffer(to, from, buffer[:])
+	if err = errors.Join(err, to.Close()); err != nil {
+		return tree.Info{}, err
+	}
+	return f.touch(path, state.MTime)
+}
+
+// Revert removes all that has changed since Start, and adds what is then missing to Stale.
+func (f *Folder) Revert() error {
+	s, err := f.afterCommand(context.Background())
+	if err != nil {
+		return err
+	}
+	return f.sweep(s)
+}
+
+// Check does the same for what has changed between commands. Otherwise files lost from a cache, say to
+// a cleaner of old files, would be committed as the next command's deletions.
+func (f *Folder) Check(ctx context.Context) error {
+	exchanged, err := f.listen()
+	if err != nil {
+		return err
+	}
+	if exchanged {
+		err := f.With(func(root *tree.Root) error {
+			names, err := root.List("", math.MaxInt)
+			f.suspect("", false)
+			for _, name := range names {
+				f.suspects.child(name)
+			}
+			for name := range f.top.children {
+				f.suspects.child(name)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return f.sweep(&survey{Folder: f, ctx: ctx, recent: math.MaxInt64, moved: exchanged})
+}
+
+func (f *Folder) sweep(s *survey) error {
+	if f.suspects == nil {
+		return nil
+	}
+	return f.change(func() error {
+		if err := s.run(); err != nil {
+			return err
+		}
+		for _, c := range s.found {
+			if err := f.revert(c); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (f *Folder) revert(c *Change) error {
+	if c.Before.Kind == tree.Dir && c.After.Kind == tree.Dir {
+		f.disturbed[c.old] = true
+		f.rewatch(c.old)
+		return nil
+	}
+	alike := c.After
+	alike.Ref = c.Before.Ref
+	if c.old != nil && alike == c.Before && !c.info.Odd && !c.info.Shared && !c.info.Padded {
+		if err := f.judge(c); err != nil {
+			return err
+		}
+		if !c.Rewritten {
+			f.record(c.Path, c.After, c.info)
+			return nil
+		}
+	}
+	dir, _ := tree.Split(c.Path)
+	f.disturbed[f.find(dir)] = true
+	f.forget(c.Path, c.old, true)
+	return f.root.Remove(c.Path)
+}

@@ -1,0 +1,215 @@
+package vfs
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/dashback/sandbox/tasks"
+	"github.com/dashback/sandbox/vfs/internal/folder"
+	"github.com/dashback/sandbox/vfs/internal/tree"
+)
+
+// maxMalformed bounds the bad rows that a cache remembers for its warning.
+const maxMalformed = 1000
+
+// listing is what the database says about some paths, or all. It decides what they hold on disk, in a
+// way that depends only on the database, so that every worker decides alike.
+type listing struct {
+	w           *Workspace
+	tx          pgx.Tx
+	b           *binding
+	installedAt time.Time
+	whole       bool
+	items       map[string]*item
+	// rows counts those of the files table.
+	rows int
+}
+
+// item gathers a path's rows.
+type item struct {
+	// want is first the path's entry, and after resolve what belongs on disk.
+	want folder.State
+	hash string
+	// entryAt and writtenAt are when a commit and the host last wrote it.
+	entryAt, writtenAt int64
+	hasRow, needed     bool
+}
+
+func (it *item) exists() bool {
+	return it.hasRow || it.want.Kind == tree.Dir || it.want.Kind == tree.Link
+}
+
+// spell gives a raw path as the files table has it.
+func (b *binding) spell(path string) string { return b.Prefix + tasks.EscapePath(path) }
+
+// parse reverses spell. It refuses any other spelling, so that no two rows are one file.
+func (b *binding) parse(spelled string) (string, bool) {
+	escaped, ok := strings.CutPrefix(spelled, b.Prefix)
+	path := tasks.UnescapePath(escaped)
+	if !ok || len(spelled) > b.PathBytes || !wellFormed(path) || tasks.EscapePath(path) != escaped {
+		return "", false
+	}
+	return path, true
+}
+
+// read lists the changed paths and whatever they might clash with, or everything if changed is nil.
+func (l *listing) read(ctx context.Context, changed []string) error {
+	w := l.w
+	if l.whole = changed == nil; l.whole {
+		w.cache.fullComparisons.Add(1)
+		w.malformed = map[string]bool{}
+		for path := range w.folder.Below("") {
+			l.items[path] = &item{}
+		}
+		return l.query(ctx, "list_all", len(l.items) > 0)
+	}
+
+	var next []string
+	include := func(path string) {
+		if l.items[path] == nil {
+			l.items[path] = &item{}
+			next = append(next, l.b.spell(path))
+		}
+	}
+	for _, spelled := range changed {
+		if path, ok := l.b.parse(spelled); ok {
+			include(path)
+		} else {
+			delete(w.malformed, spelled)
+			next = append(next, spelled)
+		}
+	}
+	for path := range w.folder.Stale() {
+		include(path)
+	}
+	for path := range w.shadowed {
+		include(path)
+	}
+	for len(next) > 0 {
+		if err := l.query(ctx, "list_some", next); err != nil {
+			return err
+		}
+		next = nil
+		for _, path := range l.rivals() {
+			include(path)
+		}
+	}
+	return nil
+}
+
+// rivals lists what the cache holds that can't stay if the listed paths come to be.
+func (l *listing) rivals() (paths []string) {
+	f := l.w.folder
+	for path, it := range l.items {
+		if !it.exists() {
+			continue
+		}
+		if it.hasRow || it.want.Kind == tree.Link {
+			for below := range f.Below(path) {
+				paths = append(paths, below)
+			}
+		}
+		for dir, _ := tree.Split(path); dir != ""; dir, _ = tree.Split(dir) {
+			if kind := f.Get(dir).Kind; kind != tree.None {
+				if kind != tree.Dir {
+					paths = append(paths, dir)
+				}
+				break
+			}
+		}
+	}
+	return paths
+}
+
+func (l *listing) query(ctx context.Context, name string, arg any) error {
+	var kind, spelled string
+	var mode uint32
+	var mtime int64
+	var ref []byte
+	var at *time.Time
+	dest := []any{&kind, &spelled, &mode, &mtime, &ref, &at}
+	return l.w.store.each(ctx, l.tx, "list the workspace", l.b.sql[name], []any{l.w.company, arg}, dest, func() error {
+		if kind == "row" {
+			l.rows++
+		}
+		path, ok := l.b.parse(spelled)
+		if !ok {
+			if kind == "row" && len(l.w.malformed) < maxMalformed {
+				l.w.malformed[spelled] = true
+			}
+			return nil
+		}
+		it := l.items[path]
+		if it == nil {
+			it = &item{}
+			l.items[path] = it
+		}
+		switch kind {
+		case "row":
+			it.hasRow, it.hash = true, string(ref)
+		case "write":
+			it.writtenAt = at.UnixNano()
+		default:
+			it.want = folder.State{Kind: kindNamed(kind), Mode: mode & 0o1777, MTime: mtime, Ref: string(ref)}
+			it.entryAt = at.UnixNano()
+		}
+		return nil
+	})
+}
+
+// resolve settles clashes between sorted paths. Files come first, as the source of truth, and among them
+// the deeper one; folders and links give way. What loses is shadowed: skipped, and left as it is stored.
+func (l *listing) resolve(paths []string) {
+	holdsFiles := map[string]bool{}
+	for _, path := range paths {
+		if l.items[path].hasRow {
+			for dir, _ := tree.Split(path); dir != "" && !holdsFiles[dir]; dir, _ = tree.Split(dir) {
+				holdsFiles[dir] = true
+			}
+		}
+	}
+	shadowed := map[string]bool{}
+	for _, path := range paths {
+		it := l.items[path]
+		switch {
+		case it.hasRow && !holdsFiles[path]:
+			it.want = l.file(it)
+		case !it.exists():
+			it.want = folder.State{}
+		case holdsFiles[path] && it.want.Kind == tree.Dir:
+			if it.hasRow {
+				shadowed[path] = true
+			}
+		case holdsFiles[path] || l.blocked(path):
+			it.want, shadowed[path] = folder.State{}, true
+		}
+	}
+	l.w.shadowed = shadowed
+}
+
+// blocked reports whether a file or link stands where the path needs a folder.
+func (l *listing) blocked(path string) bool {
+	for dir, _ := tree.Split(path); dir != ""; dir, _ = tree.Split(dir) {
+		if it := l.items[dir]; it != nil && (it.want.Kind == tree.File || it.want.Kind == tree.Link) {
+			return true
+		}
+	}
+	return false
+}
+
+// file gives a row its mode, and the time of whoever wrote it last.
+func (l *listing) file(it *item) folder.State {
+	state := folder.State{Kind: tree.File, Mode: tree.FileMode, MTime: l.installedAt.UnixNano(), Ref: it.hash}
+	if it.want.Kind == tree.File {
+		state.Mode, state.MTime = it.want.Mode, it.want.MTime
+	} else {
+		it.entryAt = 0
+	}
+	if it.writtenAt > it.entryAt {
+		state.MTime = it.writtenAt
+	}
+	return state
+}

@@ -1,0 +1,247 @@
+package vfs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
+)
+
+// Migrate brings our own tables up to date, and creates modelvfs if it is absent. It never alters a
+// table that it didn't create. Any number of workers can call it at once.
+func (s *Store) Migrate(ctx context.Context) error { return s.migrate(ctx, false) }
+
+// Adopt is Migrate, and also adds our triggers to an existing table, if nothing would break.
+func (s *Store) Adopt(ctx context.Context) error { return s.migrate(ctx, true) }
+
+// AdoptSQL returns the SQL that Adopt runs on an existing table, and the SQL that removes all that we
+// have added. It changes nothing.
+func (s *Store) AdoptSQL(ctx context.Context) (install, remove string, err error) {
+	b, err := s.inspect(ctx, s.pool)
+	if err != nil {
+		return "", "", err
+	}
+	if b.oid == 0 {
+		return "", "", b.missing()
+	}
+	return b.sql["trigger.sql"], b.sql["remove.sql"], nil
+}
+
+func (b *binding) missing() error {
+	return fmt.Errorf("there is no table %s; check its name, its schema and the role's search_path", b.Table)
+}
+
+func (b *binding) notAdopted() error {
+	return fmt.Errorf("table %s lacks the sandbox's triggers, or they are disabled; run `worker migrate` to add them", b.Table)
+}
+
+func (s *Store) migrate(ctx context.Context, adopt bool) error {
+	b, err := s.inspect(ctx, s.pool)
+	if err != nil {
+		return err
+	}
+	if b.oid == 0 && s.config.Table.Name != defaultTable {
+		return b.missing()
+	}
+	current, err := s.current(ctx, b)
+	if err == nil && !current {
+		b, err = s.install(ctx, adopt)
+	}
+	if hasCode(err, codeNoRight) {
+		return fmt.Errorf("%w; grant the role CREATE on schema %s, or run `worker migrate` as the owner of its sandbox_* tables", err, quoteName(s.schema))
+	}
+	if err != nil {
+		return err
+	}
+	works, err := s.triggerWorks(ctx, b)
+	switch {
+	case err != nil:
+	case adopt:
+		if err = s.preflight(ctx, b); err == nil && !works {
+			err = s.addTriggers(ctx, b)
+		}
+	case !works:
+		err = b.notAdopted()
+	}
+	if err == nil {
+		s.bound.Store(b)
+	}
+	return err
+}
+
+// current reports whether there is nothing to install, which needs neither a lock nor the right to.
+func (s *Store) current(ctx context.Context, b *binding) (bool, error) {
+	var current bool
+	err := s.pool.QueryRow(ctx, "SELECT binding = $1 AND routines = $2 FROM "+b.Schema+".sandbox_state",
+		b.identity(), stamp(b)).Scan(&current)
+	if hasCode(err, codeNoTable) {
+		return false, nil
+	}
+	return current && b.oid != 0, s.failure(ctx, "read the sandbox's schema version", err)
+}
+
+// stamp identifies the migrations and routines of this build.
+func stamp(b *binding) string {
+	migrations, _ := fs.Glob(sqlFiles, "sql/migrations/*.sql")
+	return fmt.Sprintf("%d %s", len(migrations), b.version())
+}
+
+// install holds a lock in one transaction while goose works in others, because goose's own session lock
+// doesn't survive a pooler. It has its own connections, since it needs two whatever MaxConns is.
+func (s *Store) install(ctx context.Context, adopt bool) (*binding, error) {
+	conn, err := pgx.ConnectConfig(ctx, s.pool.Config().ConnConfig)
+	if err != nil {
+		return nil, s.failure(ctx, "connect", err)
+	}
+	defer func() { _ = conn.Close(ctx) }()
+	tx, err := s.lockSchema(ctx, conn)
+	if err != nil {
+		return nil, s.failure(ctx, "wait for another worker's migration", err)
+	}
+	defer func() { _ = tx.Rollback(ctx) }()
+	if err := s.runGoose(ctx); err != nil {
+		return nil, s.failure(ctx, "create the sandbox's tables", err)
+	}
+
+	b, err := s.inspect(ctx, tx)
+	if err != nil {
+		return nil, err
+	}
+	script := ""
+	if b.oid == 0 {
+		if _, err := tx.Exec(ctx, b.sql["modelvfs.sql"]); err != nil {
+			return nil, s.failure(ctx, "create table "+b.Table, err)
+		}
+		if b, err = s.inspect(ctx, tx); err != nil {
+			return nil, err
+		}
+		script = b.sql["trigger.sql"]
+	}
+	var identity, installed string
+	var inUse bool
+	err = tx.QueryRow(ctx, `SELECT binding, routines,
+		EXISTS (SELECT FROM pg_trigger WHERE tgfoid = to_regproc($1 || '.sandbox_log_change')) FROM sandbox_state`, b.Schema).
+		Scan(&identity, &installed, &inUse)
+	if err != nil {
+		return nil, s.failure(ctx, "read the sandbox's schema version", err)
+	}
+	// The trigger's function names the columns, so a new one could fail the host's writes.
+	samePlace := adopt && strings.HasPrefix(identity, strings.TrimSuffix(b.identity(), fmt.Sprintf("%q", b.Prefix)))
+	if inUse && identity != b.identity() && !samePlace {
+		return nil, fmt.Errorf("this database's sandbox is set up for %s, not %s; give every worker the same table settings", identity, b.identity())
+	}
+	if script == "" && identity == b.identity() && installed == stamp(b) {
+		return b, nil
+	}
+	if _, err = tx.Exec(ctx, b.sql["routines"]+script); err == nil {
+		_, err = tx.Exec(ctx, "UPDATE sandbox_state SET binding = $1, routines = $2", b.identity(), stamp(b))
+	}
+	if err == nil {
+		err = tx.Commit(ctx)
+	}
+	return b, s.failure(ctx, "create the sandbox's routines", err)
+}
+
+// lockSchema polls, so that waiting workers don't use up the pooler's connections that the holder needs.
+func (s *Store) lockSchema(ctx context.Context, conn *pgx.Conn) (pgx.Tx, error) {
+	for {
+		tx, err := conn.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.ReadCommitted})
+		if err != nil {
+			return nil, err
+		}
+		var locked bool
+		err = tx.QueryRow(ctx, "SELECT pg_try_advisory_xact_lock($1, hashtext($2))", lockSpace+1, s.schema).Scan(&locked)
+		if locked {
+			return tx, nil
+		}
+		if err := errors.Join(err, tx.Rollback(ctx)); err != nil {
+			return nil, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+}
+
+func (s *Store) runGoose(ctx context.Context) error {
+	migrations, err := fs.Sub(sqlFiles, "sql/migrations")
+	if err != nil {
+		return err
+	}
+	// Unlike the others, this mode never spreads a statement over two of a pooler's transactions.
+	config := s.pool.Config().ConnConfig
+	config.DefaultQueryExecMode = pgx.QueryExecModeExec
+	db := stdlib.OpenDB(*config)
+	defer func() { _ = db.Close() }()
+	provider, err := goose.NewProvider(goose.DialectPostgres, db, migrations,
+		goose.WithTableName("sandbox_migrations"), goose.WithDisableGlobalRegistry(true))
+	if err == nil {
+		_, err = provider.Up(ctx)
+	}
+	return err
+}
+
+func (s *Store) triggerWorks(ctx context.Context, b *binding) (works bool, err error) {
+	err = s.pool.QueryRow(ctx, b.sql["trigger_works"], b.Table, b.Schema).Scan(&works)
+	return works, s.failure(ctx, "look for the triggers on "+b.Table, err)
+}
+
+// preflight names everything about the table that would make commits fail, or files go unseen.
+func (s *Store) preflight(ctx context.Context, b *binding) error {
+	t := s.config.Table
+	var obstacles []string
+	var obstacle string
+	err := s.each(ctx, s.pool, "check "+b.Table, b.sql["obstacles"], []any{b.oid, t.PathColumn}, []any{&obstacle},
+		func() error { obstacles = append(obstacles, obstacle); return nil })
+	if err != nil {
+		return err
+	}
+	var fills, indexed bool
+	if err := s.pool.QueryRow(ctx, b.sql["helpers"], b.oid, t.CompanyColumn, t.PathColumn).Scan(&fills, &indexed); err != nil {
+		return s.failure(ctx, "check "+b.Table, err)
+	}
+	for _, c := range b.columns {
+		if c.required && !fills && !slices.Contains([]string{t.CompanyColumn, t.PathColumn, t.ContentColumn}, c.name) {
+			obstacles = append(obstacles, fmt.Sprintf("column %q is required and the sandbox doesn't fill it; give it a default, or allow null", c.name))
+		}
+	}
+	prefix := b.Prefix
+	err = s.pool.QueryRow(ctx, b.sql["usual_prefix"]).Scan(&prefix)
+	if err != nil && !errors.Is(err, pgx.ErrNoRows) && len(obstacles) == 0 {
+		return s.failure(ctx, "read "+b.Table, err)
+	}
+	if prefix != b.Prefix {
+		obstacles = append(obstacles, fmt.Sprintf("most of its paths have the prefix %q; set the path prefix to that", prefix))
+	}
+	if len(obstacles) > 0 {
+		return fmt.Errorf("table %s can't be adopted: %s", b.Table, strings.Join(obstacles, ". Also, "))
+	}
+	if !indexed {
+		s.config.Logger.Warn("the table of files has no unique index on company and path, so commits may be slow and a path may get two rows",
+			"remedy", fmt.Sprintf("CREATE UNIQUE INDEX CONCURRENTLY ON %s (%s, %s)", b.Table, b.Company, b.Path))
+	}
+	return nil
+}
+
+// addTriggers waits only briefly for the table, because the host's writes queue up behind it.
+func (s *Store) addTriggers(ctx context.Context, b *binding) error {
+	err := persist(ctx, func() error {
+		// Caches have missed whatever was written while there was no trigger.
+		_, err := s.pool.Exec(ctx, "SET LOCAL lock_timeout = '200ms';\n"+b.sql["trigger.sql"]+
+			"UPDATE sandbox_state SET truncations = truncations + 1")
+		return err
+	})
+	if hasCode(err, codeNoRight) {
+		return fmt.Errorf("add the triggers to %s: %w; grant the role TRIGGER on it, or have its owner run the SQL that `worker migrate` can print", b.Table, err)
+	}
+	return s.failure(ctx, "add the triggers to "+b.Table, err)
+}

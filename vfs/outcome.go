@@ -1,0 +1,185 @@
+package vfs
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/dashback/sandbox/tasks"
+)
+
+// Prior is what is already known of a request.
+type Prior struct {
+	// Reply is its stored outcome, or nil.
+	Reply []byte
+	// Started says that it was marked by MarkStarted.
+	Started bool
+}
+
+// Record is an outcome, with what the history says of its request.
+type Record struct {
+	// Type is the task's type. Only executions, undos and restores appear in the history.
+	Type   string
+	UserID string
+	Meta   map[string]string
+	// Command is the bash source, or says what was undone or restored.
+	Command      string
+	Image        string
+	Network      tasks.Network
+	Destinations []string
+	// Reply names the company and the id.
+	Reply *tasks.Reply
+}
+
+// Lookup says whether a request has been answered or started.
+func (s *Store) Lookup(ctx context.Context, company, id string) (Prior, error) {
+	prior, _, err := s.lookup(ctx, company, id)
+	return prior, err
+}
+
+func (s *Store) lookup(ctx context.Context, company, id string) (prior Prior, token int64, err error) {
+	b, err := s.binding()
+	if err != nil {
+		return prior, 0, err
+	}
+	err = s.pool.QueryRow(ctx, b.sql["lookup"], company, id).Scan(&prior.Reply, &token, &prior.Started)
+	return prior, token, s.failure(ctx, "look up the request's outcome", err)
+}
+
+// MarkStarted records that a request which must not run twice is about to. Only the first caller gets
+// true, and none does once the request has an outcome.
+func (s *Store) MarkStarted(ctx context.Context, company, id string) (first bool, err error) {
+	b, err := s.binding()
+	if err != nil {
+		return false, err
+	}
+	tag, err := s.pool.Exec(ctx, b.sql["mark_started"], company, id)
+	return tag.RowsAffected() == 1, s.failure(ctx, "mark the request as started", err)
+}
+
+// Finish stores an outcome that changes no files. It returns the request's one reply, which is an
+// earlier one if there is any.
+func (s *Store) Finish(ctx context.Context, record Record) ([]byte, error) {
+	reply, _, err := s.submit(ctx, &submission{record: record, token: newToken(), versions: versionsNone})
+	return reply, err
+}
+
+// How much of an outcome's changes the history holds.
+const (
+	versionsNone    = "none"
+	versionsKept    = "kept"
+	versionsPartial = "partial"
+	versionsPruned  = "pruned"
+)
+
+// submission is the arguments of sandbox_commit.
+type submission struct {
+	record Record
+	// counter is the company's at hydration, or nil for an outcome that doesn't depend on the files.
+	counter *int64
+	// token tells this commit from all others, in the outcome, the change log and the staging table.
+	token     int64
+	versions  string
+	keptBytes int64
+	// yield gives up, instead of winning, where the host has changed the same path.
+	yield bool
+	batch
+}
+
+func newToken() int64 { return 1 + rand.Int64N(1<<63-1) }
+
+// errUnstaged means that staged contents have gone, as they do when Postgres crashes.
+var errUnstaged = fmt.Errorf("%w: it lost the files that were sent ahead of the commit", ErrUnavailable)
+
+// submit returns the request's one reply, and whether it is this submission's.
+func (s *Store) submit(ctx context.Context, sub *submission) (reply []byte, ours bool, err error) {
+	b, err := s.binding()
+	if err != nil {
+		return nil, false, err
+	}
+	r := sub.record.Reply
+	if reply, err = r.MarshalJSON(); err != nil {
+		return nil, false, fmt.Errorf("encode the reply: %w", err)
+	}
+	entry, labels, listed, err := sub.record.entry()
+	if err != nil {
+		return nil, false, fmt.Errorf("encode the history entry: %w", err)
+	}
+	var verdict string
+	var detail []byte
+	call := func() error {
+		return s.pool.QueryRow(ctx, b.sql["commit"], r.CompanyID, r.ID, sub.counter, sub.token, reply, entry,
+			labels, listed, sub.versions, sub.keptBytes, sub.yield, sub.pieces, sub.paths, sub.rewritten, sub.contents,
+			sub.before.kinds, sub.before.modes, sub.before.mtimes, sub.before.refs,
+			sub.after.kinds, sub.after.modes, sub.after.mtimes, sub.after.refs).Scan(&verdict, &detail)
+	}
+	// A duplicate is the host's insert of the same path, unless it keeps coming back.
+	for range 5 {
+		if err = persist(ctx, call); !hasCode(err, codeUniqueViolation) {
+			break
+		}
+	}
+	if len(sub.paths) > 0 && ctx.Err() == nil && hasCode(err, codeDiskFull, codeOutOfMemory, codeTimeout) {
+		// Waiting won't make these changes fit, and a reply that says so still might.
+		return nil, false, fmt.Errorf("store the changes: %w", err)
+	}
+	if err != nil {
+		return nil, false, s.failure(ctx, "store the outcome", err)
+	}
+
+	switch verdict {
+	case "stored":
+		if detail != nil {
+			reply = detail
+		}
+		return reply, true, nil
+	case "unstaged":
+		return nil, false, errUnstaged
+	case "raced":
+		return nil, false, refuse(tasks.CodeUndoConflict, "can't undo: %s changed while the undo ran", detail)
+	}
+	// Whoever got there first may be this very submission, sent before a connection broke.
+	prior, token, err := s.lookup(ctx, r.CompanyID, r.ID)
+	switch {
+	case err != nil || prior.Reply != nil:
+		return prior.Reply, token == sub.token, err
+	case sub.counter == nil:
+		return nil, false, errors.Join(ErrUnavailable, errors.New("the request's outcome was removed while it was read"))
+	}
+	return nil, false, ErrConflict
+}
+
+// entry gives what the history shows, and what it is filtered by. All are nil for a read.
+func (r Record) entry() (entry []byte, labels, paths []string, err error) {
+	const maxCommand, maxPaths, maxPathBytes, maxDestinations = 16 << 10, 100, 16 << 10, 100
+	if r.Type != tasks.TypeExecute && r.Type != tasks.TypeUndo && r.Type != tasks.TypeRestore {
+		return nil, nil, nil, nil
+	}
+	if len(r.Command) > maxCommand {
+		r.Command = strings.ToValidUTF8(r.Command[:maxCommand], "") + "…"
+	}
+	changes := shorten(r.Reply.Changes, maxPaths, maxPathBytes)
+	entry, err = json.Marshal(tasks.HistoryEntry{
+		ID: r.Reply.ID, Type: r.Type, UserID: r.UserID, Meta: r.Meta, Command: r.Command, Image: r.Image,
+		Status: r.Reply.Status, ExitCode: r.Reply.ExitCode, Committed: r.Reply.Committed, Changes: changes,
+		Network: r.Network, Destinations: r.Destinations[:min(len(r.Destinations), maxDestinations)],
+	})
+	return entry, labelsOf(r.UserID, r.Meta), slices.Concat(changes.Created, changes.Modified, changes.Deleted), err
+}
+
+// labelsOf quotes its strings, because Postgres text can't hold NUL.
+func labelsOf(user string, meta map[string]string) []string {
+	labels := make([]string, 0, len(meta)+1)
+	if user != "" {
+		labels = append(labels, strconv.Quote(user))
+	}
+	for key, value := range meta {
+		labels = append(labels, strconv.Quote(key)+"="+strconv.Quote(value))
+	}
+	return labels
+}

@@ -1,0 +1,53 @@
+{{/* $1 is the company, and $2 the age of the oldest history. */}}
+
+{{define "history" -}}
+SELECT o.seq, o.finished_at, o.versions, o.entry
+FROM sandbox_outcomes o
+WHERE o.company = $1 AND o.entry IS NOT NULL AND o.finished_at >= now() - $2::interval
+  AND o.seq < $3 AND o.labels @> $4::text[]
+  AND ($5 = '' OR o.versions <> 'none' AND (
+      EXISTS (SELECT FROM unnest(o.paths) p WHERE starts_with(p || '/', $5 || '/'))
+      OR EXISTS (SELECT FROM sandbox_versions v WHERE v.seq = o.seq AND starts_with(v.path || '/', $5 || '/') OFFSET 0)))
+ORDER BY o.seq DESC
+LIMIT $6
+{{- end}}
+
+{{define "find_command" -}}
+SELECT seq, versions, entry FROM sandbox_outcomes
+WHERE company = $1 AND id = $3 AND coalesce(length(entry), 0) > 0 AND finished_at >= now() - $2::interval
+{{- end}}
+
+{{/* In the rest, $2 and $3 are the first and last seq. */}}
+
+{{define "pruned_since" -}}
+SELECT id FROM sandbox_outcomes
+WHERE company = $1 AND entry IS NOT NULL AND seq BETWEEN $2 AND $3 AND versions = 'pruned'
+ORDER BY seq DESC LIMIT 1
+{{- end}}
+
+{{define "versions_between" -}}
+sandbox_outcomes o, LATERAL (SELECT v.ctid AS place, v.* FROM sandbox_versions v WHERE v.seq = o.seq OFFSET 0) v
+WHERE o.company = $1 AND o.entry IS NOT NULL AND o.seq BETWEEN $2 AND $3 AND o.versions <> 'none'
+{{- end}}
+
+{{/* A row's place is good for as long as the transaction's snapshot. */}}
+{{define "versions" -}}
+SELECT v.place::text, v.path, v.old_kind, v.old_mode, v.old_mtime, v.old_ref, coalesce(length(v.old_content), -1),
+       v.new_kind, v.new_mode, v.new_mtime, v.new_ref
+FROM {{template "versions_between" .}}
+  AND ($4::text[] IS NULL OR EXISTS (SELECT FROM unnest($4) p WHERE starts_with(v.path || '/', p || '/')))
+ORDER BY o.seq
+{{- end}}
+
+{{define "fetch_versions" -}}
+{{template "pieces" .}}
+FROM (SELECT path, old_content || ''::bytea AS body FROM sandbox_versions WHERE ctid = ANY ($1::text[]::tid[]) OFFSET 0) f
+{{- end}}
+
+{{/* Small contents by hash: what commands since $2 replaced, and what command $2 itself wrote. */}}
+{{define "small_versions" -}}
+SELECT DISTINCT ON (c.ref) c.ref, c.body
+FROM (SELECT v.* FROM {{template "versions_between" .}} AND v.path = ANY ($4::text[])) v,
+    LATERAL (VALUES (v.old_ref, v.old_content), (v.new_ref, v.new_content)) c (ref, body)
+WHERE c.ref = ANY ($5::bytea[]) AND length(c.body) <= {{.DiffFileBytes}}
+{{- end}}

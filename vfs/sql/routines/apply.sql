@@ -1,0 +1,128 @@
+CREATE OR REPLACE FUNCTION sandbox_staged(p_token bigint, p_n bigint) RETURNS TABLE (data bytea)
+LANGUAGE sql STABLE AS $$
+    SELECT string_agg(s.data, '')
+    FROM (SELECT data FROM sandbox_staging WHERE token = p_token AND n = p_n ORDER BY piece) s
+$$;
+
+-- Writes a commit's changes, which come as parallel arrays. A rewritten file's content is in p_contents
+-- or, where that is null, staged. clashes lists the paths that the host has changed too, and is null if
+-- the staged pieces have been lost.
+--
+-- Existing rows are handled one at a time, by their whole key: a join's plan would depend on statistics,
+-- which are stale exactly when a workspace has just grown.
+CREATE OR REPLACE FUNCTION sandbox_apply(
+    p_company text, p_seq bigint, p_token bigint, p_keep boolean, p_pieces integer,
+    p_paths text[], p_rewritten boolean[], p_contents bytea[],
+    p_old_kinds text[], p_old_modes integer[], p_old_mtimes bigint[], p_old_refs bytea[],
+    p_new_kinds text[], p_new_modes integer[], p_new_mtimes bigint[], p_new_refs bytea[],
+    OUT clashes text[], OUT clash_bytes bigint)
+LANGUAGE plpgsql {{.IndexPlans}} {{.ShortWaits}} AS $$
+#variable_conflict use_variable
+DECLARE
+    small    CONSTANT integer := {{.DiffFileBytes}};
+    owner_id {{.CompanyType}} := p_company::{{.CompanyType}};
+    -- Whether each path has a row in the files table.
+    has_row  boolean[] := array_fill(false, ARRAY[cardinality(p_paths)]);
+    rows_had integer := 0;
+    inserts  boolean := false;
+    c        record;
+    row_path text;
+    body     bytea;
+    hash     bytea;
+    clash    boolean;
+    ignored  text := set_config('sandbox.committing', 'on', true);
+BEGIN
+    IF p_pieces > 0 THEN
+        IF p_pieces <> (SELECT count(*) FROM sandbox_staging s WHERE s.token = p_token) THEN
+            RETURN;
+        END IF;
+    END IF;
+    clashes := '{}';
+    clash_bytes := 0;
+
+    FOR c IN
+        SELECT * FROM unnest(p_paths, p_rewritten, p_contents, p_old_kinds, p_old_modes, p_old_mtimes, p_old_refs,
+                             p_new_kinds, p_new_modes, p_new_mtimes, p_new_refs) WITH ORDINALITY
+            u (path, rewritten, content, old_kind, old_mode, old_mtime, old_ref, new_kind, new_mode, new_mtime, new_ref, n)
+        WHERE u.rewritten
+    LOOP
+        IF c.new_kind = 'none' THEN
+            DELETE FROM sandbox_entries e WHERE e.company = p_company AND e.path = c.path;
+            -- A row with a folder's path was skipped as bad, and stays.
+            CONTINUE WHEN c.old_kind = 'dir';
+        END IF;
+        row_path := {{literal .Prefix}} || c.path;
+
+        -- NOWAIT, so that the host's transaction can never be found waiting for one that waits for it.
+        FOR body IN
+            SELECT {{read "t"}} FROM {{.Table}} t
+            WHERE t.{{.Company}} = owner_id AND t.{{.Path}} = row_path FOR NO KEY UPDATE NOWAIT
+        LOOP
+            hash := sha256(body);
+            clash := hash <> c.old_ref AND hash <> c.new_ref;
+            IF clash THEN
+                clashes := clashes || c.path;
+                clash_bytes := clash_bytes + length(body);
+            END IF;
+            INSERT INTO sandbox_versions (seq, path, old_kind, old_mode, old_mtime, old_ref, old_content,
+                                          new_kind, new_mode, new_mtime, new_ref, new_content)
+            VALUES (p_seq, c.path, 'file',
+                    CASE WHEN c.old_kind = 'file' THEN c.old_mode ELSE {{.FileMode}} END,
+                    CASE WHEN hash = c.old_ref THEN c.old_mtime ELSE (extract(epoch FROM now()) * 1e9)::bigint END,
+                    hash, CASE WHEN p_keep OR clash THEN body END,
+                    c.new_kind, c.new_mode, c.new_mtime, c.new_ref, CASE WHEN length(c.content) <= small THEN c.content END);
+        END LOOP;
+
+        IF NOT FOUND THEN
+            inserts := inserts OR c.new_kind = 'file';
+            IF c.old_kind = 'file' AND c.new_kind <> 'none' THEN
+                clashes := clashes || c.path;
+            END IF;
+            CONTINUE;
+        END IF;
+        has_row[c.n] := true;
+        rows_had := rows_had + 1;
+        IF c.new_kind = 'file' THEN
+            body := c.content;
+            IF body IS NULL THEN
+                SELECT s.data INTO body FROM sandbox_staged(p_token, c.n) s;
+            END IF;
+            UPDATE {{.Table}} t SET {{.Content}} = {{write "body"}} WHERE t.{{.Company}} = owner_id AND t.{{.Path}} = row_path;
+        ELSE
+            DELETE FROM {{.Table}} t WHERE t.{{.Company}} = owner_id AND t.{{.Path}} = row_path;
+        END IF;
+    END LOOP;
+
+    -- If the host has inserted one of these meanwhile, the unique index fails us, and the retry finds it.
+    IF inserts THEN
+        INSERT INTO {{.Table}} ({{.Company}}, {{.Path}}, {{.Content}})
+        SELECT owner_id, {{literal .Prefix}} || u.path, {{write "coalesce(u.content, (SELECT s.data FROM sandbox_staged(p_token, u.n) s))"}}
+        FROM unnest(p_paths, p_rewritten, p_contents, p_new_kinds, has_row) WITH ORDINALITY u (path, rewritten, content, kind, had, n)
+        WHERE u.rewritten AND u.kind = 'file' AND NOT u.had;
+    END IF;
+
+    IF rows_had < cardinality(p_paths) THEN
+        INSERT INTO sandbox_versions (seq, path, old_kind, old_mode, old_mtime, old_ref,
+                                      new_kind, new_mode, new_mtime, new_ref, new_content)
+        SELECT p_seq, u.path, CASE WHEN u.rewritten AND u.old_kind = 'file' THEN 'none' ELSE u.old_kind END,
+               u.old_mode, u.old_mtime, CASE WHEN u.rewritten AND u.old_kind = 'file' THEN '' ELSE u.old_ref END,
+               u.new_kind, u.new_mode, u.new_mtime, u.new_ref, CASE WHEN length(u.content) <= small THEN u.content END
+        FROM unnest(p_paths, p_rewritten, p_contents, p_old_kinds, p_old_modes, p_old_mtimes, p_old_refs,
+                    p_new_kinds, p_new_modes, p_new_mtimes, p_new_refs, has_row)
+            u (path, rewritten, content, old_kind, old_mode, old_mtime, old_ref, new_kind, new_mode, new_mtime, new_ref, had)
+        WHERE NOT u.had;
+    END IF;
+
+    INSERT INTO sandbox_entries (company, path, kind, mode, mtime, target, written_at)
+    SELECT p_company, u.path, u.kind, u.mode, u.mtime, CASE WHEN u.kind = 'link' THEN u.ref END, clock_timestamp()
+    FROM unnest(p_paths, p_new_kinds, p_new_modes, p_new_mtimes, p_new_refs) u (path, kind, mode, mtime, ref)
+    WHERE u.kind <> 'none'
+    ON CONFLICT (company, path) DO UPDATE SET
+        kind = excluded.kind, mode = excluded.mode, mtime = excluded.mtime, target = excluded.target, written_at = excluded.written_at;
+
+    INSERT INTO sandbox_changes (company, token, paths) VALUES (p_company, p_token, p_paths);
+    IF p_pieces > 0 THEN
+        DELETE FROM sandbox_staging s WHERE s.token = p_token;
+    END IF;
+END
+$$;

@@ -1,0 +1,54 @@
+-- All that a command needs to know before it starts, from one snapshot. p_since is the snapshot that the
+-- cache was hydrated at, and p_own the token of the commit that it has made since. changed is null when
+-- the log can't say what the cache lacks.
+CREATE OR REPLACE FUNCTION sandbox_look(
+    p_company text, p_id text, p_since text, p_own bigint,
+    OUT snapshot text, OUT epoch text, OUT counter bigint, OUT purges bigint, OUT installed_at timestamptz,
+    OUT reply bytea, OUT started boolean, OUT changed text[])
+LANGUAGE plpgsql STABLE {{.IndexPlans}} AS $$
+DECLARE
+    most    CONSTANT integer := 50000;
+    since   pg_snapshot := nullif(p_since, '')::pg_snapshot;
+    present pg_snapshot := pg_current_snapshot();
+    pruned  xid8;
+    logged  boolean;
+BEGIN
+    -- The epoch moves with whatever changes rows behind the log's back: a restart, which may be a
+    -- failover or a recovery to an earlier time; tables made again from a dump; a new trigger; TRUNCATE.
+    SELECT present::text,
+           concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()), s.truncations,
+                     pg_relation_filenode({{literal .Table}}), pg_relation_filenode('sandbox_changes')),
+           coalesce(c.counter, 0), coalesce(c.purges, 0), s.installed_at, s.pruned_xid,
+           (SELECT o.reply FROM sandbox_outcomes o WHERE o.company = p_company AND o.id = p_id),
+           EXISTS (SELECT FROM sandbox_starts b WHERE b.company = p_company AND b.id = p_id),
+           since IS NOT NULL AND (pg_snapshot_xmin(since) < pg_snapshot_xmax(since) OR EXISTS (
+               SELECT FROM sandbox_changes l
+               WHERE l.company = p_company AND l.xid >= pg_snapshot_xmax(since) AND l.token IS DISTINCT FROM p_own))
+    INTO snapshot, epoch, counter, purges, installed_at, pruned, reply, started, logged
+    FROM sandbox_state s LEFT JOIN sandbox_companies c ON c.company = p_company
+    WHERE s.one;
+
+    -- Transaction ids from the future came with a dump of another server.
+    IF since IS NULL OR pruned >= pg_snapshot_xmin(since) AND pruned < pg_snapshot_xmax(present) THEN
+        RETURN;
+    END IF;
+    changed := '{}';
+    IF logged THEN
+        changed := ARRAY(
+            SELECT DISTINCT coalesce(l.path, {{literal .Prefix}} || u.path)
+            FROM (
+                SELECT l.* FROM sandbox_changes l
+                WHERE l.company = p_company AND l.xid >= pg_snapshot_xmax(since) AND l.xid < pg_snapshot_xmax(present)
+                UNION ALL
+                -- Transactions that were still open then, and so commit out of order.
+                SELECT l.* FROM pg_snapshot_xip(since) x,
+                    LATERAL (SELECT * FROM sandbox_changes l WHERE l.company = p_company AND l.xid = x OFFSET 0) l
+            ) l LEFT JOIN LATERAL unnest(l.paths) u (path) ON true
+            WHERE l.token IS DISTINCT FROM p_own
+            LIMIT most);
+        IF cardinality(changed) = most THEN
+            changed := NULL;
+        END IF;
+    END IF;
+END
+$$;

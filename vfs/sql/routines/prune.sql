@@ -1,0 +1,110 @@
+-- Removes a batch of what has outlived its time or its budget. more asks to be called again.
+CREATE OR REPLACE PROCEDURE sandbox_prune(
+    p_log_age interval, p_history_age interval, p_outcome_age interval, p_history_bytes bigint,
+    INOUT more boolean DEFAULT false)
+LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+    batch    CONSTANT integer := 5000;
+    state    record;
+    gone     record;
+    tally    integer := 0;
+    newest   xid8 := '0';
+    owner_id {{.CompanyType}};
+    row_path text;
+BEGIN
+    more := false;
+    SET LOCAL lock_timeout = '200ms';
+    SET LOCAL jit = off;
+    IF NOT pg_try_advisory_xact_lock({{.LockSpace}}, 'sandbox_changes'::regclass::oid::integer) THEN
+        RETURN;
+    END IF;
+    SELECT * INTO state FROM sandbox_state;
+
+    -- History that is too old, and the oldest of each company that has written since the last time.
+    FOR gone IN
+        (SELECT o.company, o.id, o.seq FROM sandbox_outcomes o
+         WHERE o.finished_at < now() - p_history_age AND o.versions IN ('kept', 'partial')
+         ORDER BY o.finished_at LIMIT batch)
+        UNION
+        SELECT h.company, h.id, h.seq
+        FROM (SELECT DISTINCT o.company FROM sandbox_outcomes o
+              WHERE o.finished_at > state.pruned_at - interval '10 minutes' AND o.kept_bytes > 0) active,
+            LATERAL (SELECT o.company, o.id, o.seq, sum(o.kept_bytes) OVER w AS total, row_number() OVER w AS place
+                     FROM sandbox_outcomes o
+                     WHERE o.company = active.company AND o.entry IS NOT NULL AND o.kept_bytes > 0
+                     WINDOW w AS (ORDER BY o.seq DESC)) h
+        WHERE h.total > p_history_bytes AND h.place > 1
+    LOOP
+        DELETE FROM sandbox_versions v WHERE v.seq = gone.seq;
+        UPDATE sandbox_outcomes o SET versions = 'pruned', kept_bytes = 0 WHERE o.company = gone.company AND o.id = gone.id;
+        tally := tally + 1;
+    END LOOP;
+    more := tally >= batch;
+
+    DELETE FROM sandbox_outcomes WHERE ctid = ANY (ARRAY(
+        SELECT o.ctid FROM sandbox_outcomes o
+        WHERE o.finished_at < now() - greatest(p_history_age, p_outcome_age) AND o.versions IN ('none', 'pruned')
+        ORDER BY o.finished_at LIMIT batch));
+    GET DIAGNOSTICS tally = ROW_COUNT;
+    more := more OR tally = batch;
+    DELETE FROM sandbox_starts b WHERE b.started_at < now() - p_outcome_age;
+    DELETE FROM sandbox_staging s WHERE s.staged_at < now() - interval '1 hour';
+
+    -- The log is the only record of when the host wrote a file, so that moves to the file's entry.
+    tally := 0;
+    FOR gone IN
+        DELETE FROM sandbox_changes WHERE ctid = ANY (ARRAY(
+            SELECT l.ctid FROM sandbox_changes l WHERE l.at < now() - p_log_age LIMIT batch))
+        RETURNING xid, at, company, path, substr(path, {{len .Prefix}} + 1) AS entry
+    LOOP
+        tally := tally + 1;
+        IF gone.xid > newest AND gone.xid < pg_snapshot_xmax(pg_current_snapshot()) THEN
+            newest := gone.xid;
+        END IF;
+        CONTINUE WHEN gone.path IS NULL OR NOT starts_with(gone.path, {{literal .Prefix}}) OR octet_length(gone.path) > {{.PathBytes}};
+        owner_id := gone.company::{{.CompanyType}};
+        row_path := gone.path;
+        IF EXISTS (SELECT FROM {{.Table}} t WHERE t.{{.Company}} = owner_id AND t.{{.Path}} = row_path) THEN
+            INSERT INTO sandbox_entries AS e (company, path, kind, mode, mtime, written_at)
+            VALUES (gone.company, gone.entry, 'file', {{.FileMode}}, (extract(epoch FROM gone.at) * 1e6)::bigint * 1000, gone.at)
+            ON CONFLICT (company, path) DO UPDATE SET mtime = excluded.mtime, written_at = excluded.written_at
+            WHERE e.kind = 'file' AND e.written_at < excluded.written_at;
+        ELSE
+            DELETE FROM sandbox_entries e WHERE e.company = gone.company AND e.path = gone.entry AND e.kind = 'file';
+        END IF;
+    END LOOP;
+    more := more OR tally = batch;
+
+    IF state.pruned_xid > newest AND state.pruned_xid < pg_snapshot_xmax(pg_current_snapshot()) THEN
+        newest := state.pruned_xid;
+    END IF;
+    UPDATE sandbox_state SET pruned_xid = newest, pruned_at = now();
+    COMMIT;
+END
+$$;
+
+-- Erases a company. p_has_rows is false for an id that the files table can't hold.
+CREATE OR REPLACE PROCEDURE sandbox_purge(p_company text, p_has_rows boolean)
+LANGUAGE plpgsql AS $$
+BEGIN
+    -- Pruning could put back an entry.
+    PERFORM pg_advisory_xact_lock({{.LockSpace}}, 'sandbox_changes'::regclass::oid::integer);
+    INSERT INTO sandbox_companies AS c (company, counter, purges) VALUES (p_company, 1, 1)
+    ON CONFLICT (company) DO UPDATE SET counter = c.counter + 1, purges = c.purges + 1;
+
+    SET LOCAL lock_timeout = '200ms';
+    PERFORM set_config('sandbox.committing', 'on', true);
+    IF p_has_rows THEN
+        PERFORM FROM {{.Table}} t WHERE t.{{.Company}} = p_company::{{.CompanyType}} FOR UPDATE NOWAIT;
+        DELETE FROM {{.Table}} t WHERE t.{{.Company}} = p_company::{{.CompanyType}};
+    END IF;
+    DELETE FROM sandbox_versions v USING sandbox_outcomes o WHERE o.company = p_company AND v.seq = o.seq;
+    DELETE FROM sandbox_outcomes WHERE company = p_company;
+    DELETE FROM sandbox_starts WHERE company = p_company;
+    DELETE FROM sandbox_entries WHERE company = p_company;
+    DELETE FROM sandbox_changes WHERE company = p_company;
+    DELETE FROM sandbox_staging WHERE company = p_company;
+    COMMIT;
+END
+$$;

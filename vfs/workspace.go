@@ -1,0 +1,137 @@
+package vfs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/dashback/sandbox/tasks"
+	"github.com/dashback/sandbox/vfs/internal/folder"
+	"github.com/dashback/sandbox/vfs/internal/tree"
+)
+
+// Workspace is one request's use of its company's folder: Hydrate, then the command, then Scan and Commit,
+// and always Close. It is not safe for concurrent use. No process of the command may outlive the command.
+type Workspace struct {
+	cache *Cache
+	store *Store
+	*cached
+
+	hydrated, scanned, committed, discarded, closed bool
+	// counter is the company's, as read by Hydrate.
+	counter int64
+	// written is what Write has added.
+	written  folder.Usage
+	changes  []*folder.Change
+	summary  tasks.Changes
+	dropped  []string
+	warnings []string
+	// yield is set by Undo, which must not overwrite what the host writes meanwhile.
+	yield bool
+	// pending is a commit whose outcome may be unknown.
+	pending *submission
+}
+
+var errNotHydrated = errors.New("the workspace is used before Hydrate, or after Commit")
+
+func (w *Workspace) usable() error {
+	if !w.hydrated || w.committed || w.discarded || w.closed {
+		return errNotHydrated
+	}
+	return nil
+}
+
+// Dir is the folder. Before Hydrate, it may be exchanged for another that its entries were moved into.
+func (w *Workspace) Dir() string { return w.dir }
+
+// Held is how much the folder holds, after Hydrate and Write.
+func (w *Workspace) Held() (bytes int64, entries int) {
+	used := w.folder.Usage()
+	return used.Bytes + w.written.Bytes, used.Entries + w.written.Entries
+}
+
+// Room is how much more the limits allow.
+func (w *Workspace) Room() (bytes int64, entries int) {
+	bytes, entries = w.Held()
+	return max(w.folder.Limits.Bytes-bytes, 0), max(w.folder.Limits.Entries-entries, 0)
+}
+
+// Scan finds what has changed since Hydrate. Past a limit, the error is a *tasks.Error that names it.
+func (w *Workspace) Scan(ctx context.Context) (tasks.Changes, error) {
+	if err := w.usable(); err != nil {
+		return tasks.Changes{}, err
+	}
+	changes, dropped, err := w.folder.Scan(ctx)
+	w.changes, w.dropped, w.summary, w.scanned, w.pending = changes, dropped, summarize(changes), err == nil, nil
+	return w.summary, diskError("find what changed", err)
+}
+
+// diskError leaves a *tasks.Error as it is.
+func diskError(doing string, err error) error {
+	if _, refused := errors.AsType[*tasks.Error](err); refused || err == nil {
+		return err
+	}
+	return fmt.Errorf("%s: %w", doing, err)
+}
+
+// Warnings lists, in a few lines, what was skipped or dropped.
+func (w *Workspace) Warnings() []string {
+	var warnings []string
+	add := func(paths []string, text string) {
+		if len(paths) > 0 {
+			warnings = append(warnings, text+": "+nameSome(paths))
+		}
+	}
+	add(slices.Collect(maps.Keys(w.malformed)), "these stored files were skipped, because their paths are not valid")
+	add(slices.Collect(maps.Keys(w.shadowed)), "these stored paths were skipped, because a folder and a file need the same name")
+	add(w.dropped, "FIFOs and sockets are not kept")
+	return append(warnings, w.warnings...)
+}
+
+// Discard distrusts the folder altogether. Close then removes it.
+func (w *Workspace) Discard() { w.discarded = true }
+
+// Close reverts whatever wasn't committed, and lets the next request in. It may be called twice.
+func (w *Workspace) Close() {
+	if w.closed {
+		return
+	}
+	w.settle()
+	w.closed = true
+	w.cache.release(w.cached, w.discarded)
+}
+
+// settle makes the folder and its index agree again.
+func (w *Workspace) settle() {
+	if !w.hydrated || w.discarded {
+		return
+	}
+	var err error
+	if w.committed {
+		err = w.accept()
+	} else {
+		// A commit that did land after all isn't known as our own, so it will be fetched.
+		err = w.folder.Revert()
+	}
+	if err != nil {
+		w.discarded = true
+		w.store.config.Logger.Warn("a workspace's folder is discarded", "company", w.company, "error", err)
+	}
+}
+
+func (w *Workspace) accept() error {
+	w.at.own = w.pending.token
+	for _, c := range w.changes {
+		if c.Rewritten && c.After.Kind == tree.File {
+			w.cache.filesCommitted.Add(1)
+			w.cache.bytesCommitted.Add(c.After.Size)
+		}
+	}
+	if len(w.changes) > 0 {
+		// What was in their way may have gone.
+		maps.Copy(w.folder.Stale(), w.shadowed)
+	}
+	return w.folder.Accept()
+}
