@@ -106,9 +106,7 @@ func (c *Client) spawn(f func()) {
 func (c *Client) Run(ctx context.Context, request tasks.Request, options ...WaitOption) (*tasks.Reply, error) {
 	watch := newObserver(options)
 	request.Stream = request.Stream || watch.output != nil
-	out := prepare(tasks.TypeExecute, &request, request.CompanyID, &request.V, &request.ID)
-	out.timeoutMS = request.TimeoutMS
-	return c.roundTrip(ctx, out, watch)
+	return c.roundTrip(ctx, prepare(tasks.TypeExecute, &request, request.CompanyID, &request.V, &request.ID), watch)
 }
 
 // History lists past commands in the reply's History, newest first. It waits as Run does.

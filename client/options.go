@@ -19,7 +19,7 @@ type settings struct {
 	cancelGrace time.Duration
 	// pollInterval paces the checks that make up for lost pub/sub messages.
 	pollInterval time.Duration
-	// lateMargin is how long past its expiry a request with the usual timeouts can go unanswered.
+	// lateMargin is added to the longest that a request can take, before a call gives up on it.
 	lateMargin time.Duration
 }
 
@@ -30,7 +30,7 @@ var defaults = settings{
 	noWorkerTimeout: 4 * time.Second,
 	cancelGrace:     5 * time.Second,
 	pollInterval:    time.Second,
-	lateMargin:      10 * time.Minute,
+	lateMargin:      2 * time.Minute,
 }
 
 // WithQueue names the workers' queue. The default is "sandbox".

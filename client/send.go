@@ -21,9 +21,8 @@ const slowestLink = 512 << 10
 // outgoing is a request on its way to Redis.
 type outgoing struct {
 	tasks.Task
-	request   any
-	timeoutMS int64
-	payload   []byte
+	request any
+	payload []byte
 	// unanswered counts the times that it was written to a connection, less those that Redis refused.
 	unanswered atomic.Int32
 }
@@ -72,7 +71,7 @@ func (c *Client) roundTrip(ctx context.Context, out *outgoing, watch observer) (
 	ticket := out.ticket()
 	w := c.newWaiter(ticket, watch)
 	defer w.close()
-	w.sender, w.timeout = true, time.Duration(min(max(out.timeoutMS, 0), longestTimeoutMS))*time.Millisecond
+	w.sender = true
 
 	reply, err := c.send(ctx, out, turn)
 	turn.release()

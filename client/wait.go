@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/dashback/sandbox/internal/producer"
@@ -16,8 +17,7 @@ const (
 	// firstCheck spares a quick command any status check: its reply is announced before then.
 	firstCheck = 25 * time.Millisecond
 	// A lost worker's command is run again, so a request can take its timeout this many times.
-	mostAttempts     = 4
-	longestTimeoutMS = 24 * 3600 * 1000
+	mostAttempts = 4
 	// largeReply is the size that fetching a reply allows time for.
 	largeReply = 32 << 20
 )
@@ -30,8 +30,7 @@ type waiter struct {
 	output   *outputReader
 	progress func(Progress)
 	// sender says that this call sent the request, and so may take it back.
-	sender  bool
-	timeout time.Duration
+	sender bool
 
 	reached    bool
 	down       outage
@@ -134,7 +133,7 @@ func (w *waiter) status(ctx context.Context) (status, error) {
 	s.state, _ = fields[0].(string)
 	s.reply, _ = fields[1].(string)
 	s.Progress = Progress{Running: s.state == "running", Workers: int(number(1)), Ahead: int(number(2))}
-	s.expiresIn = time.Duration(max(number(3), -10*longestTimeoutMS)) * time.Millisecond
+	s.expiresIn = time.Duration(max(number(3), math.MinInt32)) * time.Millisecond
 	return s, err
 }
 
@@ -155,7 +154,7 @@ func (w *waiter) check(ctx context.Context) (*tasks.Reply, time.Duration, error)
 		return reply, 0, err
 	case s.state != "waiting" && s.state != "running":
 		return nil, 0, w.ticket.unknown(errNotInRedis)
-	case w.overdue(s):
+	case w.overdue(ctx, s):
 		return nil, 0, w.ticket.unknown(errors.New("no worker has answered, long after the request expired"))
 	}
 	if w.progress != nil {
@@ -172,10 +171,21 @@ func (w *waiter) check(ctx context.Context) (*tasks.Reply, time.Duration, error)
 	return nil, w.pollInterval / 2, w.withoutWorkers(ctx)
 }
 
-// overdue counts from the call's start as well, since a request may be sent long after its expiry.
-func (w *waiter) overdue(s status) bool {
-	margin := w.lateMargin + mostAttempts*w.timeout
-	return -s.expiresIn > margin && time.Since(w.inbox.opened) > margin
+// overdue says whether a reply should have come long ago, even with the workers' longest timeout.
+func (w *waiter) overdue(ctx context.Context, s status) bool {
+	// A request may be sent long after its expiry, so the call's own age counts too.
+	late := min(-s.expiresIn, time.Since(w.inbox.opened)) - w.lateMargin
+	if late < 0 {
+		return false
+	}
+	data, err := interruptible(ctx, w.Client, func(ctx context.Context) ([]byte, error) {
+		return w.rdb.Get(ctx, producer.Key(w.queue, "info")).Bytes()
+	})
+	var info producer.Info
+	if err != nil || json.Unmarshal(data, &info) != nil {
+		info.Limits.MaxTimeoutMS = 120_000
+	}
+	return late.Milliseconds() > mostAttempts*info.Limits.MaxTimeoutMS
 }
 
 // rideOut returns an error when a failed check should end the wait.

@@ -52,11 +52,8 @@ type app struct {
 // Main runs the command line, and returns the exit code.
 func Main(ctx context.Context, args []string, console Console) int {
 	a := &app{Console: console}
-	root := a.root(args)
-	root.SetArgs(append([]string{}, args...))
-	root.SetOut(a.Stdout)
-	root.SetErr(a.Stderr)
-	if err := cmp.Or(root.ExecuteContext(ctx), a.writeErr); err != nil {
+	err := a.execute(ctx, args)
+	if err = cmp.Or(err, a.writeErr); err != nil {
 		a.say("%v", err)
 		if errors.Is(err, context.Canceled) {
 			return exitCancelled
@@ -68,10 +65,37 @@ func Main(ctx context.Context, args []string, console Console) int {
 
 var subcommands = []string{"wait", "cancel", "history", "diff", "undo", "restore", "mcp", "completion", "help"}
 
-// root has subcommands only when the very first argument names one. Anywhere else, such a word begins
-// a shell command.
-func (a *app) root(args []string) *cobra.Command {
+// execute looks for a subcommand only in the very first argument. Anywhere else, where cobra would
+// find it too, such a word begins a shell command.
+func (a *app) execute(ctx context.Context, args []string) error {
+	root := a.root()
+	switch {
+	case len(args) == 0:
+		a.exitCode = exitFailed
+		root.SetOut(a.Stderr)
+		return root.Help()
+	case slices.Contains(subcommands, args[0]), args[0] == cobra.ShellCompRequestCmd, args[0] == cobra.ShellCompNoDescRequestCmd:
+		root.SetArgs(args)
+		return root.ExecuteContext(ctx)
+	}
+	words, err := parseCommandLine(root, args)
+	switch {
+	case err != nil:
+		return root.FlagErrorFunc()(root, err)
+	case root.Flags().Changed("help"):
+		return root.Help()
+	case root.Flags().Changed("version"):
+		a.print("enqueue version " + root.Version + "\n")
+		return nil
+	}
+	root.SetContext(ctx)
+	return root.RunE(root, words)
+}
+
+func (a *app) root() *cobra.Command {
 	root := a.runCommand()
+	root.SetOut(a.Stdout)
+	root.SetErr(a.Stderr)
 	root.Version = version.String()
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
@@ -82,25 +106,14 @@ func (a *app) root(args []string) *cobra.Command {
 	flags.StringVar(&a.redisURL, "redis-url", "", "where Redis is, as a `URL` (default $SANDBOX_REDIS_URL)")
 	flags.StringVar(&a.queue, "queue", "", "the `name` of the workers' queue (default $SANDBOX_QUEUE, or sandbox)")
 
-	addSubcommands := func() {
-		root.CompletionOptions.DisableDefaultCmd = false
-		root.AddCommand(a.waitCommand(), a.cancelCommand(), a.historyCommand(), a.diffCommand(), a.undoCommand(), a.restoreCommand(), a.mcpCommand())
-		root.InitDefaultCompletionCmd()
-	}
-	if len(args) == 0 || slices.Contains(subcommands, args[0]) || args[0] == cobra.ShellCompRequestCmd || args[0] == cobra.ShellCompNoDescRequestCmd {
-		addSubcommands()
-		return root
-	}
-	root.CompletionOptions.DisableDefaultCmd = true
-	help := root.HelpFunc()
-	root.SetHelpFunc(func(cmd *cobra.Command, args []string) {
-		addSubcommands()
-		help(cmd, args)
-	})
+	root.AddCommand(a.waitCommand(), a.cancelCommand(), a.historyCommand(), a.diffCommand(), a.undoCommand(), a.restoreCommand(), a.mcpCommand())
+	root.InitDefaultCompletionCmd()
+	root.InitDefaultHelpFlag()
+	root.InitDefaultVersionFlag()
 	return root
 }
 
-// session is a connection, with a context that Ctrl-C ends.
+// session is a client, and the connections under it.
 type session struct {
 	*client.Client
 	rdb *redis.Client

@@ -35,15 +35,6 @@ A subcommand is always the first argument: "enqueue diff ..." shows a past comma
 		DisableFlagsInUseLine: true,
 		Args:                  cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 && cmd.Flags().NFlag() == 0 {
-				cmd.SetOut(a.Stderr)
-				a.exitCode = exitFailed
-				return cmd.Help()
-			}
-			args, err := takeTrailingFlags(cmd, args)
-			if err != nil {
-				return err
-			}
 			return a.run(cmd.Context(), &f, args)
 		},
 	}
@@ -53,27 +44,25 @@ A subcommand is always the first argument: "enqueue diff ..." shows a past comma
 	return cmd
 }
 
-// takeTrailingFlags reads the flags in `enqueue 'rm -r a' --dry-run`. After a single word or a "--",
-// everything is the command's, as with ssh.
-func takeTrailingFlags(cmd *cobra.Command, args []string) ([]string, error) {
-	flags := cmd.Flags()
-	if len(args) < 2 || flags.ArgsLenAtDash() == 0 || !strings.ContainsAny(args[0], " \t\n") || !strings.HasPrefix(args[1], "-") {
-		return args, nil
+// parseCommandLine returns the command's words. After a single word or a "--" everything is the
+// command's, as with ssh, but the flags in `enqueue 'rm -r a' --dry-run` are ours.
+func parseCommandLine(cmd *cobra.Command, args []string) ([]string, error) {
+	if err := cmd.ParseFlags(args); err != nil {
+		return nil, err
 	}
-	command := args[:1]
-	err := flags.Parse(args[1:])
+	flags := cmd.Flags()
+	words := flags.Args()
+	if len(words) < 2 || flags.ArgsLenAtDash() == 0 || !strings.ContainsAny(words[0], " \t\n") || !strings.HasPrefix(words[1], "-") {
+		return words, nil
+	}
+	err := flags.Parse(words[1:])
 	if err == nil && flags.NArg() > 0 {
 		err = fmt.Errorf("unexpected %q", flags.Arg(0))
-	}
-	for _, name := range []string{"help", "version"} {
-		if err == nil && flags.Changed(name) {
-			err = fmt.Errorf("unexpected --%s", name)
-		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w after the quoted command; put all of the command inside the quotes", err)
 	}
-	return command, nil
+	return words[:1], nil
 }
 
 func (a *app) run(ctx context.Context, f *requestFlags, args []string) error {
