@@ -19,7 +19,9 @@ type step struct {
 	noisy   bool
 	// omitted is the size of a stdout that is cut.
 	omitted int64
-	warning string
+	// warning must be among the warnings, and anyWarning allows any.
+	warning    string
+	anyWarning bool
 }
 
 func prints(script, stdout string) step {
@@ -162,7 +164,7 @@ func (s step) check(t testing.TB, r Result) {
 	} else {
 		right = right && r.Stdout == s.stdout
 	}
-	right = right && warned(r, s.warning) && (s.warning != "" || len(r.Warnings) == 0)
+	right = right && warned(r, s.warning) && (s.warning != "" || s.anyWarning || len(r.Warnings) == 0)
 	if !right || s.omitted > 0 && r.StdoutBytes != s.omitted {
 		t.Errorf("%.200s\ngave %s, %d bytes", strings.TrimSpace(s.Script), describe(r), r.StdoutBytes)
 	}

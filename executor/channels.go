@@ -43,7 +43,8 @@ type channel struct {
 
 func newChannels(ctx context.Context, send func(frame.Frame), listen map[int]func(context.Context, net.Conn)) *channels {
 	cs := &channels{send: send, listen: listen, conns: map[uint32]*channel{}}
-	cs.ctx, cs.cancel = context.WithCancel(ctx)
+	// They outlast a cancel until the command is dead, so that it can't finish on half of its input.
+	cs.ctx, cs.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	cs.stdin = cs.newChannel(frame.Stdin)
 	return cs
 }
@@ -160,7 +161,6 @@ func (cs *channels) serve(ch *channel, handle func(context.Context, net.Conn)) {
 
 func (cs *channels) feed(stdin []byte) {
 	cs.write(cs.stdin, stdin)
-	// After a cancel, an end of file would pass part of the input off as the whole.
 	if cs.ctx.Err() == nil {
 		cs.send(frame.Frame{Kind: frame.KindClose, ID: frame.Stdin})
 	}

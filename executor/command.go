@@ -20,7 +20,7 @@ const (
 	maxOutput   = 64 * MiB
 )
 
-func (c Command) encode() (frame.Run, error) {
+func (c Command) encode(bridge bool) (frame.Run, error) {
 	run := frame.Run{
 		Script:    []byte(c.Script),
 		Dir:       []byte(c.Dir),
@@ -32,6 +32,9 @@ func (c Command) encode() (frame.Run, error) {
 	if held, growth := c.Disk.Held, c.Disk.Growth; c.Disk != (Disk{}) {
 		run.Held = frame.Space{Bytes: int64(held.Bytes), Entries: held.Entries}
 		run.Limit = frame.Space{Bytes: int64(held.Bytes + max(growth.Bytes, 0)), Entries: held.Entries + max(growth.Entries, 0)}
+	}
+	if bridge {
+		run.Traffic = frame.Traffic{Bytes: int64(cmp.Or(c.Traffic.Bytes, GiB)), Connections: cmp.Or(c.Traffic.Connections, 4096)}
 	}
 	bad := func(format string, args ...any) (frame.Run, error) {
 		return frame.Run{}, fmt.Errorf("%w: %s", ErrBadCommand, fmt.Sprintf(format, args...))

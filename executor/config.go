@@ -23,8 +23,8 @@ type Config struct {
 	Image string
 	// Runtime names an OCI runtime registered with the engine. Empty means the engine's default.
 	Runtime string
-	// Owner labels the pool's containers and networks. New removes all that has this label, so it
-	// must stay the same across restarts, and differ between pools that run at once.
+	// Owner, with the engine's path of SpareDir, labels the pool's containers and networks. New removes
+	// all that has this label, so it must stay the same across restarts and differ between live pools.
 	Owner string
 	// SpareDir is a folder on the workspaces' file system. The pool creates it, and empties it.
 	SpareDir string

@@ -142,7 +142,7 @@ func (x *exchange) decodeExit(body []byte) error {
 	if err := json.Unmarshal(body, &exit); err != nil {
 		return err
 	}
-	possible := exit.Code >= 0 && exit.Code <= 255 && exit.Cause >= frame.NotStopped && exit.Cause <= frame.StoppedByDisk &&
+	possible := exit.Code >= 0 && exit.Code <= 255 && exit.Cause >= frame.NotStopped && exit.Cause <= frame.StoppedByTraffic &&
 		exit.Duration >= 0 && exit.CPU >= 0 && exit.PeakMemory >= 0
 	for i, written := range exit.Written {
 		head, tail := x.text[i].Sizes()

@@ -72,6 +72,16 @@ type Command struct {
 	// gets a goroutine, and has a CloseWrite method. It is closed when its function returns; when the
 	// command ends it is closed, the context is cancelled, and Run waits for the function.
 	Listen map[int]func(context.Context, net.Conn)
+	// Traffic bounds what a command does on a bridge. A zero field takes its default.
+	Traffic Traffic
+}
+
+// Traffic is an amount of network use. A command that passes it is killed, with a warning.
+type Traffic struct {
+	// Bytes (default 1 GiB) counts packets in both directions.
+	Bytes Size
+	// Connections (default 4096) counts the TCP connections tried, those on loopback too.
+	Connections int64
 }
 
 // Stream names an output stream.

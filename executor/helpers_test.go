@@ -220,14 +220,14 @@ func eventually(t testing.TB, what string, done func() bool) {
 	}
 }
 
-func ownedBy(owner string) filters.Args {
-	return filters.NewArgs(filters.Arg("label", ownerLabel+"="+owner))
+func ownedBy(label string) filters.Args {
+	return filters.NewArgs(filters.Arg("label", ownerLabel+"="+label))
 }
 
 // containersOf asks the engine, and not the pool.
-func containersOf(t testing.TB, owner string) (names []string) {
+func containersOf(t testing.TB, label string) (names []string) {
 	t.Helper()
-	list, err := sharedPool(t).docker.ContainerList(t.Context(), dockercontainer.ListOptions{All: true, Filters: ownedBy(owner)})
+	list, err := sharedPool(t).docker.ContainerList(t.Context(), dockercontainer.ListOptions{All: true, Filters: ownedBy(label)})
 	must(t, err)
 	for _, c := range list {
 		names = append(names, strings.TrimPrefix(strings.Join(c.Names, ","), "/"))

@@ -20,6 +20,8 @@ type Pool struct {
 	cfg        Config
 	docker     *client.Client
 	fileEvents bool
+	// label marks the pool's containers and networks.
+	label string
 
 	wake chan struct{}
 	stop context.CancelFunc
@@ -87,6 +89,8 @@ func (p *Pool) open(ctx context.Context) error {
 	if p.cfg.HostPath == nil {
 		p.cfg.HostPath = p.detectHostPath(ctx)
 	}
+	// Workers in containers can have the same Owner, and be told apart only by the engine's paths.
+	p.label = p.cfg.Owner + " " + p.cfg.HostPath(p.cfg.SpareDir)
 	if err := p.sweep(ctx); err != nil {
 		return err
 	}

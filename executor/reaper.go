@@ -61,7 +61,7 @@ func (p *Pool) sweep(ctx context.Context) error {
 }
 
 func (p *Pool) removeStrays(ctx context.Context) error {
-	ours := filters.NewArgs(filters.Arg("label", ownerLabel+"="+p.cfg.Owner))
+	ours := filters.NewArgs(filters.Arg("label", ownerLabel+"="+p.label))
 	known := func(name string) bool {
 		p.mu.Lock()
 		defer p.mu.Unlock()

@@ -32,13 +32,17 @@ func (x *exchange) result(limits Limits) (Result, error) {
 		r.End = Cancelled
 	case frame.StoppedByDisk:
 		r.End, r.DiskUsed = DiskLimit, Space{Size(exit.Used.Bytes), exit.Used.Entries}
-	case frame.NotStopped:
+	case frame.NotStopped, frame.StoppedByTraffic:
 		r.End, r.ExitCode = Exited, &exit.Code
 		if exit.OOMKills > 0 && exit.Code != 0 {
 			r.End = OutOfMemory
 		}
 	}
 	r.Warnings = warnings(exit, r.End, limits)
+	if allowed := x.run.Traffic; exit.Cause == frame.StoppedByTraffic {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("the command was killed for passing the network limit of %s or %d connections",
+			Size(allowed.Bytes), allowed.Connections))
+	}
 	return r, nil
 }
 

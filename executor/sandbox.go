@@ -115,7 +115,7 @@ func (s *Sandbox) Run(ctx context.Context, cmd Command) (Result, error) {
 	if s.released {
 		return Result{}, fmt.Errorf("%w: the sandbox was released", ErrNotStarted)
 	}
-	run, err := cmd.encode()
+	run, err := cmd.encode(s.options.Bridge)
 	if err != nil {
 		return Result{}, notStarted{err}
 	}

@@ -37,7 +37,7 @@ func (p *Pool) spec(image, folder, networkName, hostAddr string) (*dockercontain
 		Hostname:    hostname,
 		WorkingDir:  "/",
 		Env:         env,
-		Labels:      map[string]string{ownerLabel: p.cfg.Owner},
+		Labels:      map[string]string{ownerLabel: p.label},
 		Healthcheck: &dockercontainer.HealthConfig{Test: []string{"NONE"}},
 		StopSignal:  "SIGKILL", // the supervisor handles no other
 		// With AutoRemove, these make a container go when its worker does.
@@ -77,7 +77,7 @@ func (p *Pool) spec(image, folder, networkName, hostAddr string) (*dockercontain
 // createBridge makes a network with no route out, and returns the host's address on it.
 func (p *Pool) createBridge(ctx context.Context, name string) (string, error) {
 	_, err := p.docker.NetworkCreate(ctx, name, network.CreateOptions{
-		Driver: "bridge", Internal: true, Labels: map[string]string{ownerLabel: p.cfg.Owner},
+		Driver: "bridge", Internal: true, Labels: map[string]string{ownerLabel: p.label},
 	})
 	if err != nil {
 		return "", fmt.Errorf("create a bridge network: %w", err)

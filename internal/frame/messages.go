@@ -20,6 +20,13 @@ type Run struct {
 	Ports     []int `json:",omitempty"`
 	// Held is what the workspace holds now, and Limit what it may. A zero Limit is none.
 	Held, Limit Space `json:",omitzero"`
+	// Traffic bounds the use of a real network interface. Zero is no bound.
+	Traffic Traffic `json:",omitzero"`
+}
+
+// Traffic is an amount of network use.
+type Traffic struct {
+	Bytes, Connections int64
 }
 
 // HeadSize is how much of each stream is sent as it is written. The rest of MaxOutput is the tail's.
@@ -46,6 +53,7 @@ const (
 	StoppedByTimeout
 	StoppedByWorker
 	StoppedByDisk
+	StoppedByTraffic
 )
 
 // Exit is how a command ended.

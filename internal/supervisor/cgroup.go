@@ -3,7 +3,6 @@ package supervisor
 import (
 	"bytes"
 	"path/filepath"
-	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -51,8 +50,7 @@ func (c counter) read(buf []byte) int64 {
 	for line := range bytes.Lines(buf[:n]) {
 		for _, key := range c.keys {
 			if rest, ok := bytes.CutPrefix(line, []byte(key)); ok {
-				value, _ := strconv.ParseInt(string(bytes.TrimSpace(rest)), 10, 64)
-				sum += value
+				sum += number(string(rest))
 			}
 		}
 	}

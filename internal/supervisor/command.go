@@ -31,6 +31,7 @@ type command struct {
 	outputs  [2]*output
 	channels channels
 	disk     *diskWatch
+	traffic  frame.Traffic
 	poller   poller
 
 	shell, shellFD int
@@ -47,7 +48,7 @@ type command struct {
 
 // execute answers one Run. An error means that the worker is gone, or that the supervisor can't go on.
 func (s *supervisor) execute(run frame.Run) error {
-	c := &command{supervisor: s, shellFD: -1, channels: channels{link: s.link, buf: s.buf}}
+	c := &command{supervisor: s, shellFD: -1, traffic: run.Traffic, channels: channels{link: s.link, buf: s.buf}}
 	defer c.close()
 	if err := enter(string(run.Dir)); err != nil {
 		s.link.send(frame.JSON(frame.KindRefused, frame.Refused{Reason: err.Error(), BadDir: len(run.Dir) > 0}))
@@ -151,9 +152,9 @@ func (c *command) supervise() error {
 	}
 }
 
-// stop ends the command. A later cause replaces a timeout, since it also discards the changes.
+// stop ends the command. A cause that discards the changes replaces one that keeps them.
 func (c *command) stop(cause frame.Cause, killAt time.Time) {
-	if c.exit.Cause == frame.NotStopped || c.exit.Cause == frame.StoppedByTimeout {
+	if c.exit.Cause != frame.StoppedByWorker && c.exit.Cause != frame.StoppedByDisk {
 		c.exit.Cause, c.killAt = cause, killAt
 	}
 }
@@ -258,6 +259,9 @@ func (c *command) sample(now time.Time) {
 	c.exit.PeakMemory = max(c.exit.PeakMemory, c.cgroup.memory.read(c.buf))
 	c.noteFull()
 	c.disk.sample(now)
+	if c.exit.Cause == frame.NotStopped && overTraffic(c.traffic) {
+		c.stop(frame.StoppedByTraffic, now)
+	}
 }
 
 func (c *command) noteFull() {

@@ -12,9 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// idleThreads is how many threads the runtime can need beside the main one and its own monitor: one
-// that runs the collector, one that waits for timers, and one that is changing over.
-const idleThreads = 3
+// idleThreads covers what the runtime can need at once: a thread that runs the collector, one that
+// waits for timers, and those that the kernel paused on their way to becoming idle.
+const idleThreads = 5
 
 // self is the supervisor's own process. Commands run as the same user, and inherit from it.
 type self struct {
@@ -56,8 +56,8 @@ func protect() (*self, error) {
 // startThreads makes the runtime start threads now, which it then keeps.
 func startThreads() {
 	var locked, done sync.WaitGroup
-	locked.Add(idleThreads - 1)
-	for range idleThreads - 1 { // scheduling these takes one more
+	locked.Add(idleThreads)
+	for range idleThreads {
 		done.Go(func() {
 			runtime.LockOSThread()
 			defer runtime.UnlockOSThread()

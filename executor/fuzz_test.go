@@ -1,0 +1,108 @@
+package executor
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"github.com/docker/docker/pkg/stdcopy"
+
+	"github.com/dashback/sandbox/internal/frame"
+)
+
+const fuzzOutput = 16
+
+type discardConn struct{ net.Conn }
+
+func (discardConn) Write(p []byte) (int, error)      { return len(p), nil }
+func (discardConn) SetWriteDeadline(time.Time) error { return nil }
+
+// hear plays a container's output to a running command, and says why the reader stopped.
+func hear(t *testing.T, output []byte) (*exchange, error) {
+	var multiplexed bytes.Buffer
+	for piece := range slices.Chunk(output, 7) {
+		_, _ = stdcopy.NewStdWriter(&multiplexed, stdcopy.Stdout).Write(piece)
+		_, _ = stdcopy.NewStdWriter(&multiplexed, stdcopy.Stderr).Write([]byte("!"))
+	}
+	c := &container{conn: discardConn{}, stream: &attachReader{r: &multiplexed}}
+	cmd := Command{MaxOutput: fuzzOutput, Listen: listeners{80: func(ctx context.Context, _ net.Conn) { <-ctx.Done() }}}
+	run, err := cmd.encode(false)
+	must(t, err)
+	x := begin(t.Context(), c, cmd, run)
+	defer x.channels.close()
+	return x, c.read()
+}
+
+func encode(frames ...frame.Frame) (b []byte) {
+	for _, f := range frames {
+		b = f.Append(b)
+	}
+	return b
+}
+
+func lies() map[string][]byte {
+	started := frame.Frame{Kind: frame.KindStarted}
+	head := frame.Frame{Kind: frame.KindHead, ID: frame.Stdout, Body: []byte("12345")}
+	tail := frame.Frame{Kind: frame.KindTail, ID: frame.Stderr, Body: []byte("12345")}
+	open := frame.Number(frame.KindOpen, frame.FirstConn, 80)
+	data := frame.Frame{Kind: frame.KindData, ID: frame.Stdin, Body: make([]byte, frame.MaxBody)}
+	crowd := []frame.Frame{started}
+	for i := range uint32(frame.MaxConns + 1) {
+		crowd = append(crowd, frame.Number(frame.KindOpen, frame.FirstConn+i, 80))
+	}
+	return map[string][]byte{
+		"a result with no start":    encode(frame.JSON(frame.KindExit, frame.Exit{})),
+		"retiring after a start":    encode(started, frame.Frame{Kind: frame.KindRetire}),
+		"refusing after a start":    encode(started, frame.JSON(frame.KindRefused, frame.Refused{})),
+		"too long a head":           encode(started, head, head),
+		"too long a tail":           encode(started, tail, tail),
+		"a third stream":            encode(started, frame.Frame{Kind: frame.KindHead, ID: 3}),
+		"an impossible exit code":   encode(started, frame.JSON(frame.KindExit, frame.Exit{Code: -1})),
+		"less written than sent":    encode(started, head, frame.JSON(frame.KindExit, frame.Exit{})),
+		"a port that isn't served":  encode(started, frame.Number(frame.KindOpen, frame.FirstConn, 81)),
+		"one connection twice":      encode(started, open, open),
+		"too many connections":      encode(crowd...),
+		"data past the window":      encode(started, data, data, data),
+		"credit that wasn't earned": encode(started, open, frame.Number(frame.KindAck, frame.FirstConn, 1)),
+		"a huge frame":              append(encode(started), byte(frame.KindHead), 0, 0, 0, 1, 255, 255, 255, 255),
+	}
+}
+
+func TestSupervisorThatBreaksTheProtocolIsNotBelieved(t *testing.T) {
+	for name, output := range lies() {
+		x, err := hear(t, output)
+		if closed(x.done) || errors.Is(err, io.EOF) || errors.Is(err, errRetired) {
+			t.Errorf("%s was accepted: %v", name, err)
+		}
+	}
+}
+
+func FuzzContainerOutput(f *testing.F) {
+	for _, output := range lies() {
+		f.Add(output[:min(len(output), 1000)])
+	}
+	f.Add(encode(frame.Frame{Kind: frame.KindStarted}, frame.Frame{Kind: frame.KindHead, ID: frame.Stdout, Body: []byte("h\xe2")},
+		frame.JSON(frame.KindExit, frame.Exit{Code: 1, Written: [2]int64{99, 0}, OOMKills: 1, Leftovers: []string{"\n"}, Full: []string{"/tmp"}})))
+	f.Fuzz(func(t *testing.T, output []byte) {
+		x, _ := hear(t, output)
+		var r Result
+		if closed(x.done) {
+			r, _ = x.result(Limits{})
+		} else {
+			r = x.salvage(TimedOut, "")
+		}
+		const marker = 50
+		warnings := strings.Join(r.Warnings, "")
+		if !utf8.ValidString(r.Stdout) || !utf8.ValidString(r.Stderr) || max(len(r.Stdout), len(r.Stderr)) > 3*fuzzOutput+marker ||
+			len(warnings) > 3000 || strings.Contains(warnings, "\n") || r.ExitCode != nil && uint(*r.ExitCode) > 255 {
+			t.Error(describe(r))
+		}
+	})
+}
