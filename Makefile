@@ -7,8 +7,9 @@ MAKEFLAGS += --no-print-directory
 override CMD := $(value CMD)
 export CMD
 COMPANY ?= demo
+BENCH ?= .
 
-WITH_ENV := . .dev/env &&
+CHAOS := go test ./test/chaos -v -count=1 -timeout 1h -run Guarantees
 
 .PHONY: help run up down services image image-data build test lint bench chaos dist check-dist check-compose docs
 
@@ -19,7 +20,7 @@ help: ## list the targets
 SYSTEM := $(shell uname -s)
 ifeq ($(SYSTEM),Linux)
 run: up ## run CMD='…' through the whole system
-	$(WITH_ENV) bin/enqueue --company '$(COMPANY)' -- "$${CMD:?give a command, as in: make run CMD=ls}"
+	. .dev/env && bin/enqueue --company '$(COMPANY)' -- "$${CMD:?give a command, as in: make run CMD=ls}"
 
 down: ## stop what `make up` started
 	scripts/worker.sh down
@@ -53,12 +54,15 @@ test: build image image-data ## run every test
 lint: ## run every linter
 	scripts/lint.sh
 
-bench: build image ## measure against the baselines; ARGS='-help' lists the options
+bench: build image ## measure against the baselines; BENCH=Latency picks a part
 	scripts/tools.sh bwrap
-	$(WITH_ENV) go run ./test/bench $(ARGS)
+	cd test/bench && go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 1h $(ARGS)
 
-chaos: build image ## inject faults under load and check the guarantees; ARGS='-help' lists the options
-	$(WITH_ENV) go run ./test/chaos $(ARGS)
+chaos: build image ## inject faults under load and check the guarantees; ARGS='-seed 2' varies the run
+	scripts/tools.sh dockerd
+	$(CHAOS) -commands 5000 -companies 20 -rate 25 -lease 5s -engine $(ARGS)
+	$(CHAOS) -without fence
+	$(CHAOS) -without outcome
 
 dist: ## build the release archives and the npm tarball in dist/
 	scripts/dist.sh

@@ -4,7 +4,7 @@
 . "$(dirname "$0")/lib.sh"
 cd "$root"
 
-scripts/tools.sh pgbouncer promtool chromium dockerd
+scripts/tools.sh chromium git openssl pgbouncer promtool zip
 load_env
 
 say "Go tests"

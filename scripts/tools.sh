@@ -22,12 +22,26 @@ pinned() {
   ln -sf "$home/bin/$1" "$dev/tools/bin/$1"
 }
 
+# Debian 12 ships it only with the Prometheus server, so it is taken out of that package.
+promtool_from_debian() {
+  have apt-get || die "install promtool, which comes with Prometheus"
+  say "unpacking promtool"
+  local scratch
+  scratch=$(mktemp -d)
+  as_root apt-get update >"$dev/apt.log" 2>&1
+  (cd "$scratch" && { apt-get download promtool || apt-get download prometheus; } && dpkg-deb -x ./*.deb .) >>"$dev/apt.log" 2>&1 ||
+    die "could not download promtool; see .dev/apt.log"
+  install -D "$scratch/usr/bin/promtool" "$dev/tools/bin/promtool"
+  rm -rf "$scratch"
+}
+
 for tool; do
   case $tool in
   golangci-lint) pinned "$tool" 2.12.2 github.com/golangci/golangci-lint/v2/cmd/golangci-lint ;;
   actionlint) pinned "$tool" 1.7.12 github.com/rhysd/actionlint/cmd/actionlint ;;
   shellcheck) pinned "$tool" 0.11.0 ;;
   docker-compose) pinned "$tool" 5.5.1 github.com/docker/compose/v5/cmd ;;
+  promtool) have promtool || promtool_from_debian ;;
   bwrap) need bwrap bubblewrap ;;
   dockerd) need dockerd docker.io ;;
   *) need "$tool" "$tool" ;;

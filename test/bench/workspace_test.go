@@ -1,0 +1,98 @@
+package bench
+
+import (
+	"crypto/rand"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/dashback/sandbox/tasks"
+)
+
+func BenchmarkLargeWorkspaces(b *testing.B) {
+	r, sizes := newRig(b), []int{0, 10_000, 100_000}
+	var echoes, edits []*series
+	for _, n := range sizes {
+		r.fill(fmt.Sprint(n), n, 4)
+		r.run(fmt.Sprint(n), "find . -type f | wc -l; mkdir -p d0", fmt.Sprintln(n))
+		echoes = append(echoes, &series{name: fmt.Sprintf("echo hi, %d files", n)})
+		edits = append(edits, &series{name: fmt.Sprintf("a one-file edit, %d files", n)})
+	}
+	r.settle()
+	for round := range 500 {
+		for i, n := range sizes {
+			echoes[i].timeReply(func() *tasks.Reply { return r.run(fmt.Sprint(n), "echo hi", "hi\n") })
+			edits[i].timeReply(func() *tasks.Reply { return r.run(fmt.Sprint(n), fmt.Sprint("echo ", round, " > d0/f0"), "") })
+		}
+	}
+	for _, group := range [][]*series{echoes, edits} {
+		table(group...)
+		for _, s := range group[1:] {
+			atMost(s.name+" / none", s.p50()/group[0].p50(), 1.5)
+		}
+	}
+
+	const hydrated = `sandbox_synced_bytes_total.*hydrate`
+	before := r.metric(hydrated)
+	r.exec(`UPDATE modelvfs SET content = '0123456789' WHERE company_id = '100000' AND path = 'd5/f500'`)
+	r.run("100000", "cat d5/f500", "0123456789")
+	atMost("bytes fetched by a cache that is one 10-byte file behind", r.metric(hydrated)-before, 10)
+}
+
+func BenchmarkBulk(b *testing.B) {
+	const files = 10_000
+	r := newRig(b)
+	r.exec(`CREATE TABLE plain (LIKE modelvfs INCLUDING ALL)`)
+	selects, hydrations := &series{name: "a plain SELECT-and-write loop"}, &series{name: "hydrating 10,000 files of 4 KiB"}
+	copies, commits := &series{name: "a plain COPY"}, &series{name: "committing them"}
+	rows := make([][]any, files)
+	for round := range 5 {
+		reader, writer := fmt.Sprint("reader", round), fmt.Sprint("writer", round)
+		r.fill(reader, files, 256)
+		r.exec("CHECKPOINT")
+		r.settle()
+		selects.time(func() { r.selectAndWrite(reader, b.TempDir()) })
+		r.settle()
+		hydrations.timeReply(func() *tasks.Reply { return r.run(reader, "wc -c < d99/f9999", "4096\n") })
+
+		for i := range rows {
+			content := make([]byte, 4096)
+			_, _ = rand.Read(content)
+			rows[i] = []any{writer, fmt.Sprintf("d%d/f%d", i/100, i), content}
+		}
+		r.settle()
+		copies.time(func() {
+			_, err := r.db.CopyFrom(b.Context(), pgx.Identifier{"plain"}, []string{"company_id", "path", "content"}, pgx.CopyFromRows(rows))
+			r.must(err)
+		})
+		r.run(writer, "true", "")
+		r.settle()
+		commits.timeReply(func() *tasks.Reply {
+			return r.run(writer, `for d in d{0..99}; do mkdir $d; head -c 409600 /dev/urandom | split -b 4096 - $d/f; done`, "")
+		})
+		// The command's own time is no part of the commit.
+		commits.samples[round] -= commits.stages[2][round]
+		commits.stages[2][round] = 0
+		var stored int
+		r.must(r.db.QueryRow(b.Context(), `SELECT count(*) FROM modelvfs WHERE company_id = $1 AND length(content) = 4096`, writer).Scan(&stored))
+		r.expect("the count of stored files", fmt.Sprint(stored), fmt.Sprint(files))
+	}
+	table(selects, hydrations)
+	table(copies, commits)
+	atMost("hydrating / the plain loop", hydrations.p50()/selects.p50(), 1.5)
+	atMost("committing / the plain COPY", commits.p50()/copies.p50(), 3)
+}
+
+func (r *rig) selectAndWrite(company, dir string) {
+	rows, _ := r.db.Query(r.Context(), `SELECT path, content FROM modelvfs WHERE company_id = $1`, company)
+	var path string
+	var content []byte
+	_, err := pgx.ForEachRow(rows, []any{&path, &content}, func() error {
+		r.must(os.MkdirAll(filepath.Join(dir, filepath.Dir(path)), 0o755))
+		return os.WriteFile(filepath.Join(dir, path), content, 0o644)
+	})
+	r.must(err)
+}

@@ -1,0 +1,95 @@
+package chaos
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/dashback/sandbox/tasks"
+)
+
+// request is one command, which appends its id to its company's log, and all that was heard of it.
+type request struct {
+	tasks.Request
+	replies []*tasks.Reply
+	// orderless says that Redis lost its data while the request was out, which ends the promise of order.
+	orderless bool
+	// vanished says that Redis forgot the request at some other time.
+	vanished bool
+}
+
+// check compares the replies, given in the order of the calls, with each company's final log.
+func check(requests []*request, logs map[string][]string) (violations []string) {
+	position, times := map[string]int{}, map[string]int{}
+	for company, ids := range logs {
+		for i, id := range ids {
+			position[company+" "+id] = i
+			times[company+" "+id]++
+		}
+	}
+	latest := map[string]int{}
+	for _, r := range requests {
+		name := r.CompanyID + " " + r.ID
+		violate := func(format string, args ...any) {
+			violations = append(violations, name+" "+fmt.Sprintf(format, args...))
+		}
+		appears := times[name]
+		delete(times, name)
+		if r.vanished {
+			violate("vanished from the queue")
+		}
+		if len(r.replies) == 0 {
+			violate("has no reply")
+			continue
+		}
+		reply := r.replies[0]
+		for _, other := range r.replies[1:] {
+			if !reflect.DeepEqual(reply, other) {
+				violate("has two replies: %s from %s, and %s from %s", reply.Status, reply.Worker, other.Status, other.Worker)
+				break
+			}
+		}
+		switch {
+		case reply.Committed && appears != 1:
+			violate("was committed, and appears %d times", appears)
+		case !reply.Committed && appears != 0:
+			violate("was %s and not committed, yet appears", reply.Status)
+		case reply.Committed && !r.orderless:
+			if position[name] < latest[r.CompanyID] {
+				violate("ran before an earlier request")
+			}
+			latest[r.CompanyID] = position[name]
+		}
+	}
+	for name := range times {
+		violations = append(violations, name+" appears, and was never that company's request")
+	}
+	return violations
+}
+
+func TestTheCheckerFindsEachKindOfViolation(t *testing.T) {
+	kept, dropped := &tasks.Reply{Committed: true}, &tasks.Reply{Status: tasks.StatusCancelled}
+	for _, c := range []struct {
+		log, want string
+		second    []*tasks.Reply
+	}{
+		{"a b", "", []*tasks.Reply{kept, kept}},
+		{"a", "", []*tasks.Reply{dropped}},
+		{"a", "appears 0 times", []*tasks.Reply{kept}},
+		{"a b b", "appears 2 times", []*tasks.Reply{kept}},
+		{"b a", "ran before", []*tasks.Reply{kept}},
+		{"a b", "not committed, yet appears", []*tasks.Reply{dropped}},
+		{"a", "no reply", nil},
+		{"a b", "two replies", []*tasks.Reply{kept, dropped}},
+		{"a b stray", "never that company's", []*tasks.Reply{kept}},
+	} {
+		got := strings.Join(check([]*request{
+			{Request: tasks.Request{CompanyID: "acme", ID: "a"}, replies: []*tasks.Reply{kept}},
+			{Request: tasks.Request{CompanyID: "acme", ID: "b"}, replies: c.second},
+		}, map[string][]string{"acme": strings.Fields(c.log)}), "; ")
+		if (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
+			t.Errorf("log %q: got %q, want %q", c.log, got, c.want)
+		}
+	}
+}

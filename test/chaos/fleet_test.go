@@ -1,0 +1,170 @@
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/hibiken/asynq"
+	"github.com/jackc/pgx/v5"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/dashback/sandbox/client"
+	"github.com/dashback/sandbox/executor"
+	"github.com/dashback/sandbox/internal/producer"
+	"github.com/dashback/sandbox/internal/redisconn"
+	"github.com/dashback/sandbox/internal/testenv"
+	"github.com/dashback/sandbox/internal/testworker"
+	"github.com/dashback/sandbox/tasks"
+)
+
+type member struct {
+	*testworker.Worker
+	toRedis, toPostgres *testenv.Proxy
+}
+
+type fleet struct {
+	t                       *testing.T
+	redis, postgres, engine *testenv.Server
+	members                 []*member
+	queue                   string
+	rdb                     *redis.Client
+	client                  *client.Client
+
+	// losses rises before and after Redis loses its data.
+	losses    atomic.Int64
+	takeovers []time.Duration
+}
+
+func newFleet(t *testing.T) *fleet {
+	f := &fleet{t: t, queue: tasks.DefaultQueue, redis: testenv.OwnRedis(t, "--appendfsync", "always"), postgres: testenv.OwnPostgres(t)}
+	env := []string{"SANDBOX_QUEUE=" + f.queue, "SANDBOX_LEASE=" + lease.String(), "SANDBOX_SPARE_CONTAINERS=1"}
+	if *ownEngine {
+		f.engine = testenv.OwnEngine(t, executor.DefaultImage)
+		env = append(env, "DOCKER_HOST="+f.engine.URL)
+	}
+	for range *workers {
+		m := &member{toRedis: testenv.NewProxy(t, f.redis.URL), toPostgres: testenv.NewProxy(t, f.postgres.URL)}
+		m.Worker = testworker.Start(t, append(env, "SANDBOX_REDIS_URL="+m.toRedis.URL, "SANDBOX_DATABASE_URL="+m.toPostgres.URL)...)
+		f.members = append(f.members, m)
+	}
+	var err1, err2 error
+	f.rdb, err1 = redisconn.Open(f.redis.URL)
+	f.client, err2 = client.New(f.redis.URL)
+	if err := errors.Join(err1, err2); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = errors.Join(f.client.Close(), f.rdb.Close()) })
+	return f
+}
+
+func (f *fleet) key(name string) string { return producer.Key(f.queue, name) }
+
+func (f *fleet) query(sql string, args ...any) []string {
+	conn, err := pgx.Connect(f.t.Context(), f.postgres.URL)
+	if err != nil {
+		f.t.Fatal(err)
+	}
+	defer conn.Close(context.Background())
+	rows, _ := conn.Query(f.t.Context(), sql, args...)
+	values, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	if err != nil {
+		f.t.Fatal(err)
+	}
+	return values
+}
+
+// sabotage takes one safeguard out of this run's own database.
+func (f *fleet) sabotage(safeguard string) {
+	edit, known := map[string][2]string{
+		"fence":   {"WHERE c.counter = p_counter", ""},
+		"outcome": {"VALUES (p_company, p_id,", "VALUES (p_company, p_id || random(),"},
+	}[safeguard]
+	source := f.query(`SELECT pg_get_functiondef('sandbox_claim'::regproc)`)[0]
+	if !known || !strings.Contains(source, edit[0]) {
+		f.t.Fatalf("found no %q to take out of sandbox_claim", safeguard)
+	}
+	f.query(strings.Replace(source, edit[0], edit[1], 1))
+}
+
+func (f *fleet) logs() map[string][]string {
+	logs := map[string][]string{}
+	for _, row := range f.query(`SELECT company_id || ' ' || convert_from(content, 'UTF8') FROM modelvfs WHERE path = 'log'`) {
+		words := strings.Fields(row)
+		logs[words[0]] = words[1:]
+	}
+	return logs
+}
+
+// goroutines counts each worker's, less those that serve the containers it keeps.
+func (f *fleet) goroutines() []int {
+	var counts []int
+	for _, m := range f.members {
+		response, err := http.Get("http://" + m.HTTPAddr + "/metrics")
+		if err != nil {
+			f.t.Fatal(err)
+		}
+		page, _ := io.ReadAll(response.Body)
+		_ = response.Body.Close()
+		sum := func(series string) (total int) {
+			for _, match := range regexp.MustCompile(`(?m)^`+series+`\S* (\d+)$`).FindAllSubmatch(page, -1) {
+				n, _ := strconv.Atoi(string(match[1]))
+				total += n
+			}
+			return total
+		}
+		counts = append(counts, sum("go_goroutines")-goroutinesPerContainer*sum("sandbox_containers"))
+	}
+	return counts
+}
+
+const (
+	goroutinesPerContainer = 2
+	// Connection pools and a scrape's own work come and go.
+	goroutineSlack = 12
+)
+
+// leftovers looks for what should be gone once the fleet is idle, and then stops it.
+func (f *fleet) leftovers(idle []int) []string {
+	left := settle(func() (left []string) {
+		for _, kind := range []string{"lock:*", "line:*", "request:*", "backlog", "due"} {
+			left = append(left, f.rdb.Keys(f.t.Context(), f.key(kind)).Val()...)
+		}
+		if info, err := asynq.NewInspectorFromRedisClient(f.rdb).GetQueueInfo(f.queue); err != nil || info.Size > info.Completed {
+			left = append(left, fmt.Sprintf("unfinished asynq tasks: %+v, %v", info, err))
+		}
+		for i, now := range f.goroutines() {
+			if now > idle[i]+goroutineSlack {
+				left = append(left, fmt.Sprintf("worker %d has %d goroutines, and began with %d", i, now, idle[i]))
+			}
+		}
+		return left
+	})
+	for _, m := range f.members {
+		m.Stop()
+		if n, err := m.Containers(); n > 0 || err != nil {
+			left = append(left, fmt.Sprintf("%s left %d containers (%v)", m.Name, n, err))
+		}
+	}
+	if *without == "" && len(f.takeovers) > 0 && *lease == 5*time.Second && slices.Max(f.takeovers) > 10*time.Second {
+		left = append(left, "a takeover took over 10 s")
+	}
+	return left
+}
+
+func settle(look func() []string) []string {
+	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(200 * time.Millisecond) {
+		if left := look(); len(left) == 0 || time.Now().After(deadline) {
+			return left
+		}
+	}
+}

@@ -1,0 +1,167 @@
+package system
+
+import (
+	"io"
+	"net/http"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/dashback/sandbox/internal/testenv"
+	"github.com/dashback/sandbox/internal/testworker"
+	"github.com/dashback/sandbox/tasks"
+)
+
+func get(t *testing.T, w *testworker.Worker, path string) (int, string) {
+	t.Helper()
+	response, err := http.Get("http://" + w.HTTPAddr + path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	body, _ := io.ReadAll(response.Body)
+	return response.StatusCode, string(body)
+}
+
+func (f *fleet) awaitReadiness(w *testworker.Worker, want int) {
+	f.t.Helper()
+	f.eventually("/readyz to be "+strconv.Itoa(want), func() bool {
+		code, _ := get(f.t, w, "/readyz")
+		time.Sleep(50 * time.Millisecond)
+		return code == want
+	})
+}
+
+func TestAWorkerAndAWaitingClientRideOutARedisRestart(t *testing.T) {
+	t.Parallel()
+	server := testenv.OwnRedis(t)
+	f := newFleet(t, "SANDBOX_REDIS_URL="+server.URL)
+	w := f.start("SANDBOX_LEASE=30s")
+	f.send("acme", gated+"echo 1 >> log")
+	open := f.running(w, "acme")
+	ticket, replies := f.send("acme", "echo 2 >> log; cat log"), make(chan any, 1)
+	go func() {
+		if reply, err := f.client.Wait(t.Context(), ticket); err != nil {
+			replies <- err
+		} else {
+			replies <- reply.Stdout
+		}
+	}()
+
+	server.Stop()
+	f.awaitReadiness(w, 503)
+	open()
+	f.eventually("the commit", func() bool { return f.sql("SELECT path FROM modelvfs") == "log" })
+	server.Start()
+	if got := <-replies; got != "1\n2\n" {
+		t.Errorf("got %v", got)
+	}
+	f.awaitReadiness(w, 200)
+}
+
+func TestAWorkerThatLosesRedisStopsItsCommand(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	w, toRedis, _ := f.proxied(shortLease, "SANDBOX_MAX_ATTEMPTS=2")
+	ticket := f.send("acme", "echo x >> f; "+gated)
+	f.running(w, "acme")
+	toRedis.Cut()
+	w.AwaitLog("the lock on the company was lost")
+	if left := cached(w, "acme", ".running"); len(left) > 0 {
+		t.Errorf("its work is still in the cache: %v", left)
+	}
+	toRedis.Mend()
+	f.running(w, "acme")()
+	f.wait(ticket, tasks.StatusCompleted)
+	f.holds("acme", "f=x\n")
+}
+
+func TestABrokenWorkerTakesNoWorkAndDoesNotSpin(t *testing.T) {
+	t.Parallel()
+	for _, part := range []string{"postgres", "engine", "disk", "redis"} {
+		t.Run(part, func(t *testing.T) {
+			t.Parallel()
+			f := newFleet(t)
+			toEngine := testenv.NewProxy(t, engineURL(t))
+			w, toRedis, toPostgres := f.proxied("DOCKER_HOST="+toEngine.URL, "SANDBOX_MAX_ATTEMPTS=1")
+			link := map[string]*testenv.Proxy{"postgres": toPostgres, "engine": toEngine, "redis": toRedis}[part]
+			if link != nil {
+				link.Cut()
+			} else {
+				f.must(os.Rename(w.Cache, w.Cache+".gone"))
+			}
+			start := time.Now()
+			// This may come before the worker knows, and must not pay for that with its one attempt.
+			early := f.send("early", "echo x >> f")
+			f.awaitReadiness(w, 503)
+			f.eventually("the request to wait in pending", func() bool {
+				info, err := f.inspector.GetQueueInfo(f.site.Queue)
+				return err == nil && info.Pending == 1 && info.Active == 0
+			})
+			late := f.send("late", "true")
+			time.Sleep(time.Second)
+			if code, _ := get(t, w, "/healthz"); code != 200 {
+				t.Errorf("/healthz is %d", code)
+			}
+
+			if link != nil {
+				if rate := float64(link.Refused()) / time.Since(start).Seconds(); rate > 100 {
+					t.Errorf("it connected %.0f times a second", rate)
+				}
+				link.Mend()
+			} else {
+				f.must(os.Rename(w.Cache+".gone", w.Cache))
+			}
+			f.wait(early, tasks.StatusCompleted)
+			if reply := f.wait(late, tasks.StatusCompleted); reply.Attempts != 1 {
+				t.Errorf("a request sent while it was unfit took %d attempts", reply.Attempts)
+			}
+			f.holds("early", "f=x\n")
+			f.awaitReadiness(w, 200)
+		})
+	}
+}
+
+func TestADatabaseErrorIsAnErrorInTheReply(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.start()
+	f.sql(`ALTER TABLE modelvfs ADD CONSTRAINT no_exe CHECK (path NOT LIKE '%.exe')`)
+	reply := f.run(tasks.Request{CompanyID: "acme", Command: "touch fine a.exe"}, tasks.StatusFailed)
+	if reply.Committed || reply.Error.Code != tasks.CodeStorageFailed || !strings.Contains(reply.Error.Message, "no_exe") {
+		t.Errorf("got %v", reply.Error)
+	}
+	f.prints("acme", "ls -A", "")
+	if info, err := f.inspector.GetQueueInfo(f.site.Queue); err != nil || info.FailedTotal != 1 {
+		t.Errorf("asynq counts %+v, %v", info, err)
+	}
+}
+
+// This pins the hook to asynq's private dequeue script: without a match, the worker polls 250 times a second.
+func TestAnIdleOrPausedWorkerBlocksInsteadOfPolling(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, "SANDBOX_REDIS_URL="+testenv.OwnRedis(t).URL)
+	f.start()
+	scripts := func() int {
+		match := regexp.MustCompile(`cmdstat_evalsha:calls=(\d+)`).FindStringSubmatch(f.rdb.Info(f.ctx(), "commandstats").Val())
+		n, _ := strconv.Atoi(match[1])
+		return n
+	}
+	quiet := func(when string) {
+		before, start := scripts(), time.Now()
+		time.Sleep(time.Second)
+		if rate := float64(scripts()-before) / time.Since(start).Seconds(); rate > 15 {
+			t.Errorf("%s, the worker ran %.0f scripts a second", when, rate)
+		}
+	}
+	quiet("idle")
+	f.must(f.inspector.PauseQueue(f.site.Queue))
+	ticket := f.send("a", "true")
+	f.send("b", "true")
+	quiet("paused")
+	f.must(f.inspector.UnpauseQueue(f.site.Queue))
+	f.wait(ticket, tasks.StatusCompleted)
+}
