@@ -73,13 +73,15 @@ func (d *dashboard) preparePage() error {
 func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Security-Policy", d.policy)
 	route := strings.TrimPrefix(r.URL.Path, rootPath)
-	isFile := strings.HasPrefix(route, "/static/") || path.Dir(route) == "/" && path.Ext(route) != ""
 	switch {
 	case r.Method != http.MethodGet && r.Method != http.MethodHead && !d.writable:
 		http.Error(w, "the dashboard is read-only; set SANDBOX_DASHBOARD_WRITABLE=true to change that", http.StatusMethodNotAllowed)
 	case strings.HasPrefix(route, "/api/"):
 		d.serveAPI(w, r, route)
-	case isFile && route != "/index.html":
+	case strings.HasPrefix(route, "/static/"):
+		w.Header().Set("Cache-Control", "private, max-age=86400") // their names hold a hash
+		d.asynqmon.ServeHTTP(w, r)
+	case path.Dir(route) == "/" && path.Ext(route) != "" && route != "/index.html":
 		d.asynqmon.ServeHTTP(w, r)
 	default:
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")

@@ -24,8 +24,9 @@ func setProxyVariables(env map[string]string) {
 	} {
 		env[name], env[strings.ToUpper(name)] = value, value
 	}
-	// Node reads the others only when told to.
+	// Node reads the others only when told to, and would then print a warning at each start.
 	env["NODE_USE_ENV_PROXY"] = "1"
+	env["NODE_OPTIONS"] = "--disable-warning=UNDICI-EHPA"
 }
 
 // proxy is the HTTP and CONNECT proxy of the egress mode.
