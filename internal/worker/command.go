@@ -83,8 +83,8 @@ func (j *job) connect(ctx context.Context, r *tasks.Request, command *executor.C
 		return nil, err
 	}
 	command.Listen, command.Env = session.Listeners(), map[string]string{}
-	maps.Copy(command.Env, r.Env)
 	maps.Copy(command.Env, session.Env())
+	maps.Copy(command.Env, r.Env)
 	return session, nil
 }
 
