@@ -46,7 +46,7 @@ var commandCases = map[string][]step{
 		prints(`type bash bc curl gawk git gzip jq node npm ps python3 rg sed tar tree unzip >/dev/null && node -v | cut -d. -f1`, "v22\n"),
 	},
 	"the user is agent, in the workspace": {
-		prints(`echo "$(whoami) $PWD $HOME"; test "$(id -u)" = "$(stat -c %u .)"`, "agent /home/agent/workspace /home/agent\n"),
+		prints(`echo "$(whoami) $PWD $HOME"; test -O .`, "agent /home/agent/workspace /home/agent\n"),
 	},
 	"there are no privileges, no network and no writable root": {
 		prints(`awk '/^(CapEff|CapBnd|NoNewPrivs|Seccomp):/ { print $2 }' /proc/self/status`, "0000000000000000\n0000000000000000\n1\n2\n"),

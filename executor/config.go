@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
-	"path/filepath"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -23,8 +22,9 @@ type Config struct {
 	Image string
 	// Runtime names an OCI runtime registered with the engine. Empty means the engine's default.
 	Runtime string
-	// Owner, with the engine's path of SpareDir, labels the pool's containers and networks. New removes
-	// all that has this label, so it must stay the same across restarts and differ between live pools.
+	// Owner is a folder that exists while the pool does, and is no other live pool's. The engine's name
+	// for it labels the pool's containers and networks. The pool removes any others that have its label,
+	// or that of a folder beside Owner that no longer exists.
 	Owner string
 	// SpareDir is a folder on the workspaces' file system. The pool creates it, and empties it.
 	SpareDir string
@@ -89,7 +89,6 @@ func (c Config) complete() (Config, error) {
 	case c.MaxWarm < 0 || c.Spares < 0 || c.IdleTimeout < 0 || c.MaxAge < 0:
 		return c, errors.New("the numbers and lifetimes of warm and spare containers can't be negative")
 	}
-	var err error
-	c.SpareDir, err = filepath.Abs(c.SpareDir)
-	return c, err
+	c.Owner, c.SpareDir = absolute(c.Owner), absolute(c.SpareDir)
+	return c, nil
 }

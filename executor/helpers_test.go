@@ -67,7 +67,7 @@ func baseConfig(t testing.TB, root string) Config {
 	}
 	return Config{
 		DockerHost: host, Image: os.Getenv("EXECUTOR_TEST_IMAGE"), Runtime: os.Getenv("EXECUTOR_TEST_RUNTIME"),
-		Owner: testenv.Name("test"), SpareDir: filepath.Join(root, "spares"),
+		Owner: root, SpareDir: filepath.Join(root, "spares"),
 		UID: uid, GID: gid, MaxWarm: 8, Logger: slog.New(slog.DiscardHandler),
 	}
 }

@@ -46,8 +46,8 @@ type Pool struct {
 	closed               bool
 }
 
-// New checks the engine and the image, removes what an earlier pool of the same Owner left, and runs
-// one command to prove the set-up. Its errors name the cause and the remedy.
+// New checks the engine and the image, runs one command to prove the set-up, and removes what
+// earlier pools left. Its errors name the cause and the remedy.
 func New(ctx context.Context, cfg Config) (*Pool, error) {
 	cfg, err := cfg.complete()
 	if err != nil {
@@ -90,14 +90,15 @@ func (p *Pool) open(ctx context.Context) error {
 		p.cfg.HostPath = p.detectHostPath(ctx)
 	}
 	// Workers in containers can have the same Owner, and be told apart only by the engine's paths.
-	p.label = p.cfg.Owner + " " + p.cfg.HostPath(p.cfg.SpareDir)
-	if err := p.sweep(ctx); err != nil {
-		return err
-	}
+	p.label = p.cfg.HostPath(p.cfg.Owner)
 	if err := clearSpareDir(p.cfg.SpareDir); err != nil {
 		return fmt.Errorf("prepare the folder for spare containers: %w", err)
 	}
-	return p.probe(ctx)
+	if err := p.probe(ctx); err != nil {
+		return err
+	}
+	// Only now is it known that a label's path means the same to the engine as to us.
+	return p.sweep(ctx)
 }
 
 // Acquire lends a container that has dir, an existing folder, as its workspace. It may replace dir by

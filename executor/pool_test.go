@@ -90,7 +90,7 @@ func TestSparesAreGivenUpWhereAMountDoesNotFollowItsFolder(t *testing.T) {
 	p := newPool(t, func(cfg *Config) {
 		cfg.Spares = 1
 		cfg.HostPath = func(path string) string {
-			if path != cfg.SpareDir {
+			if filepath.Dir(path) == cfg.SpareDir {
 				first.Do(func() { path = decoy })
 			}
 			return path
@@ -228,12 +228,12 @@ func TestAbandonedStartLeavesNothing(t *testing.T) {
 	}
 }
 
-func TestNewReapsItsOwnersLeftoversOnly(t *testing.T) {
+func TestNewReapsItsOwnAndDeadNeighboursLeftoversOnly(t *testing.T) {
 	t.Parallel()
 	docker, cfg := sharedPool(t).docker, baseConfig(t, tempDir(t))
-	ours := cfg.Owner + " " + cfg.SpareDir
-	theirs := cfg.Owner + " /elsewhere"
-	for _, label := range []string{ours, theirs} {
+	live, dead, unrelated := tempDir(t), cfg.Owner+".dead", filepath.Join(cfg.Owner, "absent", "other")
+	kept := map[string]int{cfg.Owner: 0, dead: 0, live: 1, unrelated: 1}
+	for label := range kept {
 		labels := map[string]string{ownerLabel: label}
 		created, err := docker.ContainerCreate(t.Context(), &dockercontainer.Config{Image: sharedPool(t).cfg.Image, Labels: labels}, nil, nil, nil, "")
 		must(t, err)
@@ -246,13 +246,13 @@ func TestNewReapsItsOwnersLeftoversOnly(t *testing.T) {
 	}
 	stale := filepath.Join(cfg.SpareDir, newName())
 	must(t, errors.Join(os.MkdirAll(stale+"/d/e", 0o755), os.Chmod(stale+"/d", 0)))
-	leftover := containersOf(t, ours)[0]
 
 	newPool(t, func(c *Config) { *c = cfg })
-	if slices.Contains(containersOf(t, ours), leftover) || len(containersOf(t, theirs)) != 1 {
-		t.Error(containersOf(t, ours), containersOf(t, theirs))
-	}
-	for label, want := range map[string]int{ours: 0, theirs: 1} {
+	for label, want := range kept {
+		// The container of New's own first command may still be there.
+		if list := slices.DeleteFunc(containersOf(t, label), func(name string) bool { return strings.HasPrefix(name, namePrefix) }); len(list) != want {
+			t.Errorf("%s has the containers %v", label, list)
+		}
 		if list, err := docker.NetworkList(t.Context(), network.ListOptions{Filters: ownedBy(label)}); err != nil || len(list) != want {
 			t.Errorf("%s has %d networks, %v", label, len(list), err)
 		}

@@ -22,8 +22,8 @@ import (
 
 // job is what a test asks of another process: to run each script, printing its output.
 type job struct {
-	DockerHost, Image, Owner, Root string
-	Scripts                        []string
+	DockerHost, Image, Root string
+	Scripts                 []string
 }
 
 func init() {
@@ -34,7 +34,7 @@ func init() {
 		}
 		ctx, dir := context.Background(), filepath.Join(j.Root, "company")
 		uid, gid := sandboximage.DefaultUser()
-		p, err := New(ctx, Config{DockerHost: j.DockerHost, Image: j.Image, Owner: j.Owner, SpareDir: filepath.Join(j.Root, "spares"), UID: uid, GID: gid, Spares: 1})
+		p, err := New(ctx, Config{DockerHost: j.DockerHost, Image: j.Image, Owner: j.Root, SpareDir: filepath.Join(j.Root, "spares"), UID: uid, GID: gid, Spares: 1})
 		if err != nil {
 			return err
 		}
@@ -74,8 +74,8 @@ func TestKilledWorkerLeavesNoContainer(t *testing.T) {
 	t.Parallel()
 	root := tempDir(t)
 	cfg := baseConfig(t, root)
-	label := cfg.Owner + " " + cfg.SpareDir
-	worker := job{cfg.DockerHost, cfg.Image, cfg.Owner, root, []string{"trap '' TERM HUP PIPE; echo running; sleep 1000"}}.command(t, os.Args[0])
+	label := cfg.Owner
+	worker := job{cfg.DockerHost, cfg.Image, root, []string{"trap '' TERM HUP PIPE; echo running; sleep 1000"}}.command(t, os.Args[0])
 	output, err := worker.StdoutPipe()
 	must(t, errors.Join(err, worker.Start()))
 	_, err = bufio.NewReader(output).ReadString('\n')
@@ -104,7 +104,7 @@ func TestWorkerMayBeAnOrdinaryUserOfAnyID(t *testing.T) {
 		program = filepath.Join(root, "worker")
 		must(t, errors.Join(err, os.WriteFile(program, binary, 0o755), os.Chown(root, 4321, 100)))
 	}
-	worker := job{cfg.DockerHost, cfg.Image, cfg.Owner, root, []string{
+	worker := job{cfg.DockerHost, cfg.Image, root, []string{
 		"umask 077; mkdir private; echo it >private/secret; chmod 500 private; chmod 0 .; id -un; id -u",
 		"stat -c %a private private/secret",
 	}}.command(t, program)

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -20,7 +23,7 @@ const (
 	sweepRetry  = 2 * time.Second
 )
 
-// reap removes what the pool lost track of while the engine was away.
+// reap sweeps now and then, and soon after the engine was away.
 func (p *Pool) reap(ctx context.Context) {
 	for {
 		select {
@@ -41,7 +44,7 @@ func (p *Pool) reap(ctx context.Context) {
 	}
 }
 
-// sweep removes the containers and networks that have the pool's label, and that it doesn't know.
+// sweep removes the containers and networks that this pool lost track of, or a dead one left.
 func (p *Pool) sweep(ctx context.Context) error {
 	p.mu.Lock()
 	p.sweepAt = time.Now().Add(sweepPeriod)
@@ -60,31 +63,45 @@ func (p *Pool) sweep(ctx context.Context) error {
 	return nil
 }
 
-func (p *Pool) removeStrays(ctx context.Context) error {
-	ours := filters.NewArgs(filters.Arg("label", ownerLabel+"="+p.label))
-	known := func(name string) bool {
+// stray says whether a container or a network, by its name and label, has no pool to remove it.
+func (p *Pool) stray(name, label string) bool {
+	if label == p.label {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		return p.containers[strings.TrimPrefix(name, "/")] != nil
+		return p.containers[strings.TrimPrefix(name, "/")] == nil
 	}
-	containers, err := p.docker.ContainerList(ctx, dockercontainer.ListOptions{All: true, Filters: ours})
+	// Where Owner is itself a mount, the engine's neighbours of it are not ours.
+	parent := filepath.Dir(p.cfg.Owner)
+	if filepath.Dir(label) != filepath.Dir(p.label) || filepath.Dir(label) != p.cfg.HostPath(parent) {
+		return false
+	}
+	_, err := os.Lstat(filepath.Join(parent, filepath.Base(label)))
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+func (p *Pool) removeStrays(ctx context.Context) error {
+	labelled := filters.NewArgs(filters.Arg("label", ownerLabel))
+	containers, err := p.docker.ContainerList(ctx, dockercontainer.ListOptions{All: true, Filters: labelled})
 	if err != nil {
 		return err
 	}
 	var removals errgroup.Group
 	removals.SetLimit(4)
 	for _, c := range containers {
-		if len(c.Names) == 0 || !known(c.Names[0]) {
+		if len(c.Names) > 0 && p.stray(c.Names[0], c.Labels[ownerLabel]) {
 			removals.Go(func() error { return p.removeContainer(ctx, c.ID) })
 		}
 	}
 	if err := removals.Wait(); err != nil {
 		return err
 	}
-	networks, err := p.docker.NetworkList(ctx, network.ListOptions{Filters: ours})
+	networks, err := p.docker.NetworkList(ctx, network.ListOptions{Filters: labelled})
 	for _, n := range networks {
-		if !known(n.Name) {
-			err = errors.Join(err, p.removeNetwork(ctx, n.ID))
+		if p.stray(n.Name, n.Labels[ownerLabel]) {
+			// An unused network harms nobody at once, and another pool may be removing it too.
+			if err := p.removeNetwork(ctx, n.ID); err != nil {
+				p.cfg.Logger.Warn("could not remove a network; will try again", "error", err)
+			}
 		}
 	}
 	return err

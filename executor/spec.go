@@ -78,6 +78,8 @@ func (p *Pool) spec(image, folder, networkName, hostAddr string) (*dockercontain
 func (p *Pool) createBridge(ctx context.Context, name string) (string, error) {
 	_, err := p.docker.NetworkCreate(ctx, name, network.CreateOptions{
 		Driver: "bridge", Internal: true, Labels: map[string]string{ownerLabel: p.label},
+		// A firewall can match the host's interfaces by this prefix. Their names hold 15 bytes.
+		Options: map[string]string{"com.docker.network.bridge.name": "dbsbx" + name[len(name)-10:]},
 	})
 	if err != nil {
 		return "", fmt.Errorf("create a bridge network: %w", err)
