@@ -1,8 +1,6 @@
 package testenv
 
 import (
-	"fmt"
-	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -12,9 +10,11 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/dashback/sandbox/internal/redistest"
 )
 
-// Server is a Redis, Postgres or Docker engine of one test's own, which it may stop and start again.
+// Server is a Postgres or Docker engine of one test's own, which it may stop and start again.
 type Server struct {
 	URL string
 
@@ -24,14 +24,6 @@ type Server struct {
 	ready string
 	stop  syscall.Signal
 	cmd   *exec.Cmd
-}
-
-// OwnRedis starts a Redis that keeps an append-only file. Options such as "--appendonly", "no" win.
-func OwnRedis(t testing.TB, options ...string) *Server {
-	t.Helper()
-	port := freePort(t)
-	args := []string{"redis-server", "--bind", "127.0.0.1", "--port", port, "--dir", t.TempDir(), "--appendonly", "yes", "--save", ""}
-	return startServer(t, "redis://127.0.0.1:"+port+"/0", "Ready to accept connections", syscall.SIGKILL, append(args, options...))
 }
 
 // OwnPostgres starts a Postgres whose Stop is a crash.
@@ -44,7 +36,8 @@ func OwnPostgres(t testing.TB) *Server {
 	if os.Getuid() == 0 {
 		as = []string{"unshare", "--map-user=65534", "--map-group=65534"}
 	}
-	dir, port := filepath.Join(t.TempDir(), "data"), freePort(t)
+	dir := filepath.Join(t.TempDir(), "data")
+	_, port, _ := net.SplitHostPort(redistest.FreeAddr(t))
 	run(t, append(as, filepath.Join(bin, "initdb"), "-D", dir, "-U", "sandbox", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")...)
 	args := append(as, filepath.Join(bin, "postgres"), "-D", dir, "-h", "127.0.0.1", "-p", port, "-k", "")
 	url := "postgres://sandbox@127.0.0.1:" + port + "/postgres?sslmode=disable"
@@ -77,12 +70,12 @@ func startServer(t testing.TB, url, ready string, stop syscall.Signal, args []st
 	t.Helper()
 	s := &Server{URL: url, t: t, args: args, log: filepath.Join(t.TempDir(), "log"), ready: ready, stop: stop}
 	t.Cleanup(s.Stop)
-	s.Start()
+	s.Restart()
 	return s
 }
 
-// Start starts a stopped server on its old data and address, and waits until it answers.
-func (s *Server) Start() {
+// Restart starts a stopped server on its old data and address, and waits until it answers.
+func (s *Server) Restart() {
 	s.t.Helper()
 	log, err := os.Create(s.log)
 	if err != nil {
@@ -113,20 +106,6 @@ func (s *Server) Stop() {
 		_ = s.cmd.Wait()
 		s.cmd = nil
 	}
-}
-
-// freePort stays below the ephemeral range, so that no connection takes the port while its server is down.
-func freePort(t testing.TB) string {
-	t.Helper()
-	for range 100 {
-		port := fmt.Sprint(10000 + rand.N(10000))
-		if listener, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil {
-			_ = listener.Close()
-			return port
-		}
-	}
-	t.Fatal("found no free port")
-	return ""
 }
 
 func run(t testing.TB, args ...string) {

@@ -8,6 +8,10 @@ import (
 	"github.com/dashback/sandbox/tasks"
 )
 
+// longestSync is far more than the largest workspace needs. It keeps a server that hangs from holding a
+// company for good.
+const longestSync = 15 * time.Minute
+
 // handle is a request's whole life: lock, hydrate, run, commit, reply.
 func (w *worker) handle(ctx context.Context, d queue.Delivery) error {
 	task, rejection := w.admit(d)
@@ -23,7 +27,9 @@ func (w *worker) handle(ctx context.Context, d queue.Delivery) error {
 
 	j := w.newJob(turn)
 	defer j.close()
-	stored, err := j.perform(turn.Context())
+	attempt, cancel := context.WithTimeout(turn.Context(), w.settings.MaxTimeout+longestSync)
+	defer cancel()
+	stored, err := j.perform(attempt)
 	if err != nil {
 		return j.settle(ctx, err)
 	}

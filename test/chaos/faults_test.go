@@ -9,6 +9,11 @@ import (
 	"github.com/dashback/sandbox/internal/testenv"
 )
 
+type server interface {
+	Stop()
+	Restart()
+}
+
 type fault struct {
 	name   string
 	inject func(m *member, length time.Duration)
@@ -20,8 +25,8 @@ func (f *fleet) faults() []fault {
 		time.Sleep(length)
 		end()
 	}
-	restart := func(s *testenv.Server) func(*member, time.Duration) {
-		return func(_ *member, length time.Duration) { outage(s.Stop, s.Start, length/2) }
+	restart := func(s server) func(*member, time.Duration) {
+		return func(_ *member, length time.Duration) { outage(s.Stop, s.Restart, length/2) }
 	}
 	faults := []fault{
 		{"kill", func(m *member, _ time.Duration) { f.kill(m, "echo $RANDOM", m.toPostgres) }},

@@ -22,6 +22,7 @@ import (
 	"github.com/dashback/sandbox/executor"
 	"github.com/dashback/sandbox/internal/producer"
 	"github.com/dashback/sandbox/internal/redisconn"
+	"github.com/dashback/sandbox/internal/redistest"
 	"github.com/dashback/sandbox/internal/testenv"
 	"github.com/dashback/sandbox/internal/testworker"
 	"github.com/dashback/sandbox/tasks"
@@ -33,12 +34,13 @@ type member struct {
 }
 
 type fleet struct {
-	t                       *testing.T
-	redis, postgres, engine *testenv.Server
-	members                 []*member
-	queue                   string
-	rdb                     *redis.Client
-	client                  *client.Client
+	t                *testing.T
+	redis            *redistest.Server
+	postgres, engine *testenv.Server
+	members          []*member
+	queue            string
+	rdb              *redis.Client
+	client           *client.Client
 
 	// losses rises before and after Redis loses its data.
 	losses    atomic.Int64
@@ -46,20 +48,20 @@ type fleet struct {
 }
 
 func newFleet(t *testing.T) *fleet {
-	f := &fleet{t: t, queue: tasks.DefaultQueue, redis: testenv.OwnRedis(t, "--appendfsync", "always"), postgres: testenv.OwnPostgres(t)}
+	f := &fleet{t: t, queue: tasks.DefaultQueue, redis: redistest.Start(t, "appendonly yes", "appendfsync always"), postgres: testenv.OwnPostgres(t)}
 	env := []string{"SANDBOX_QUEUE=" + f.queue, "SANDBOX_LEASE=" + lease.String(), "SANDBOX_SPARE_CONTAINERS=1"}
 	if *ownEngine {
 		f.engine = testenv.OwnEngine(t, executor.DefaultImage)
 		env = append(env, "DOCKER_HOST="+f.engine.URL)
 	}
 	for range *workers {
-		m := &member{toRedis: testenv.NewProxy(t, f.redis.URL), toPostgres: testenv.NewProxy(t, f.postgres.URL)}
+		m := &member{toRedis: testenv.NewProxy(t, f.redis.URL()), toPostgres: testenv.NewProxy(t, f.postgres.URL)}
 		m.Worker = testworker.Start(t, append(env, "SANDBOX_REDIS_URL="+m.toRedis.URL, "SANDBOX_DATABASE_URL="+m.toPostgres.URL)...)
 		f.members = append(f.members, m)
 	}
 	var err1, err2 error
-	f.rdb, err1 = redisconn.Open(f.redis.URL)
-	f.client, err2 = client.New(f.redis.URL)
+	f.rdb, err1 = redisconn.Open(f.redis.URL())
+	f.client, err2 = client.New(f.redis.URL())
 	if err := errors.Join(err1, err2); err != nil {
 		t.Fatal(err)
 	}

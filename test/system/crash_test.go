@@ -10,6 +10,7 @@ import (
 	"github.com/hibiken/asynq"
 
 	"github.com/dashback/sandbox/client"
+	"github.com/dashback/sandbox/internal/redistest"
 	"github.com/dashback/sandbox/internal/testenv"
 	"github.com/dashback/sandbox/internal/testworker"
 	"github.com/dashback/sandbox/tasks"
@@ -152,7 +153,7 @@ func TestAWorkerPausedPastItsLeaseOverwritesNothing(t *testing.T) {
 // Without Redis's data two different commands can run at once, and only Postgres keeps them apart.
 func TestWhenRedisLosesItsDataNoCommitIsLostAndNoCompanyStaysLocked(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, "SANDBOX_REDIS_URL="+testenv.OwnRedis(t).URL)
+	f := newFleet(t, "SANDBOX_REDIS_URL="+redistest.Start(t).URL())
 	stale, _, toPostgres := f.proxied("SANDBOX_CONCURRENCY=1")
 	f.prints("acme", "echo before >> log", "")
 	step := toPostgres.FreezeAt("# stale")

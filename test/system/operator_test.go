@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/dashback/sandbox/client"
+	"github.com/dashback/sandbox/internal/redistest"
 	"github.com/dashback/sandbox/internal/testenv"
 	"github.com/dashback/sandbox/internal/testworker"
 	"github.com/dashback/sandbox/tasks"
@@ -76,8 +77,8 @@ func TestTheDoctorPassesAHealthySiteAndNamesEachFault(t *testing.T) {
 		t.Error("the doctor took the queue's work")
 	}
 
-	careless := testenv.OwnRedis(t, "--appendonly", "no", "--maxmemory-policy", "allkeys-lru")
-	out, code = output(t, testworker.Prepare(t, "SANDBOX_REDIS_URL="+careless.URL, "SANDBOX_DATABASE_URL=", "SANDBOX_IMAGE=dashback-sandbox:missing").Command("doctor"))
+	careless := redistest.Start(t, "appendonly no", "maxmemory-policy allkeys-lru")
+	out, code = output(t, testworker.Prepare(t, "SANDBOX_REDIS_URL="+careless.URL(), "SANDBOX_DATABASE_URL=", "SANDBOX_IMAGE=dashback-sandbox:missing").Command("doctor"))
 	for _, remedy := range []string{"set appendonly yes", "set maxmemory-policy noeviction", "SANDBOX_DATABASE_URL is not set", "worker image"} {
 		if code != 1 || !strings.Contains(out, remedy) {
 			t.Errorf("exit %d, without %q:\n%s", code, remedy, out)

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dashback/sandbox/internal/redistest"
 	"github.com/dashback/sandbox/internal/testenv"
 	"github.com/dashback/sandbox/internal/testworker"
 	"github.com/dashback/sandbox/tasks"
@@ -37,8 +38,8 @@ func (f *fleet) awaitReadiness(w *testworker.Worker, want int) {
 
 func TestAWorkerAndAWaitingClientRideOutARedisRestart(t *testing.T) {
 	t.Parallel()
-	server := testenv.OwnRedis(t)
-	f := newFleet(t, "SANDBOX_REDIS_URL="+server.URL)
+	server := redistest.Start(t, "appendonly yes", "appendfsync always")
+	f := newFleet(t, "SANDBOX_REDIS_URL="+server.URL())
 	w := f.start("SANDBOX_LEASE=30s")
 	f.send("acme", gated+"echo 1 >> log")
 	open := f.running(w, "acme")
@@ -55,7 +56,7 @@ func TestAWorkerAndAWaitingClientRideOutARedisRestart(t *testing.T) {
 	f.awaitReadiness(w, 503)
 	open()
 	f.eventually("the commit", func() bool { return f.sql("SELECT path FROM modelvfs") == "log" })
-	server.Start()
+	server.Restart()
 	if got := <-replies; got != "1\n2\n" {
 		t.Errorf("got %v", got)
 	}
@@ -143,7 +144,7 @@ func TestADatabaseErrorIsAnErrorInTheReply(t *testing.T) {
 // This pins the hook to asynq's private dequeue script: without a match, the worker polls 250 times a second.
 func TestAnIdleOrPausedWorkerBlocksInsteadOfPolling(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, "SANDBOX_REDIS_URL="+testenv.OwnRedis(t).URL)
+	f := newFleet(t, "SANDBOX_REDIS_URL="+redistest.Start(t).URL())
 	f.start()
 	scripts := func() int {
 		match := regexp.MustCompile(`cmdstat_evalsha:calls=(\d+)`).FindStringSubmatch(f.rdb.Info(f.ctx(), "commandstats").Val())
