@@ -19,6 +19,8 @@ const REQUIRED = {
   autoResubscribe: false,
   enableAutoPipelining: false,
   enableReadyCheck: false,
+  // The producers' ACL doesn't allow CLIENT, and each refusal would be logged.
+  disableClientInfo: true,
   keyPrefix: '',
   stringNumbers: false,
   protocol: 2,

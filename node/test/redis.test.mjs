@@ -1,14 +1,16 @@
 // The kinds of Redis that the client meets, and the ways in which they fail.
 import assert from 'node:assert/strict';
-import { writeFileSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { inspect } from 'node:util';
 import { OutcomeUnknownError, RedisUnreachableError, SandboxClient } from '@dashback/sandbox';
 import { Cluster } from 'ioredis';
+import { enqueue, layout } from '../dist/lua.generated.js';
 import { freePort, redisServer, run } from './support/processes.mjs';
 import { redisProxy } from './support/proxy.mjs';
-import { Scope, until } from './support/services.mjs';
+import { root, Scope, until } from './support/services.mjs';
 
 const command = { companyId: 'acme', command: 'true' };
 const line = (redis, queue = 'sandbox') => redis.zrange(`sandbox:{${queue}}:v1:line:acme`, 0, -1);
@@ -68,6 +70,18 @@ describe('Redis', { concurrency: 4 }, () => {
     assert.deepEqual(await line(admin), ids);
   });
 
+  test('that lacks the script for one request and has it for the next gets them in order', async (t) => {
+    const scope = Scope.of(t);
+    const server = await redisServer(scope);
+    const client = scope.client({ redisUrl: server.url });
+    await client.info();
+    const first = client.enqueue({ ...command, id: 'first' });
+    // This blocks, so the client can't yet hear of its NOSCRIPT.
+    execFileSync('redis-cli', ['-u', server.url, 'SCRIPT', 'LOAD', layout + enqueue]);
+    await Promise.all([first, client.enqueue({ ...command, id: 'second' })]);
+    assert.deepEqual(await line(scope.redis(server.url)), ['first', 'second']);
+  });
+
   test('that refuses the login, the database or a write is reported at once, without secrets', async (t) => {
     const scope = Scope.of(t);
     const { port } = await redisServer(scope, '--requirepass', 'right');
@@ -108,6 +122,19 @@ describe('Redis', { concurrency: 4 }, () => {
     const wary = scope.client({ redisUrl, connectTimeoutMs: 100 });
     await until(async () => unreachable(/self.signed/)(await wary.enqueue(command).catch((e) => e)));
     assert.deepEqual(await line(admin), ['tls', 'unix', 'options']);
+  });
+
+  test("refuses the client nothing under the producers' ACL", async (t) => {
+    const scope = Scope.of(t);
+    const server = await redisServer(scope);
+    const admin = scope.redis(server.url);
+    const [, user, ...rules] = readFileSync(join(root, 'deploy/redis-producer.acl'), 'utf8').trim().split(/\s+/);
+    await admin.acl('SETUSER', user, ...rules, '>secret');
+    const client = scope.client({ redisUrl: `redis://${user}:secret@127.0.0.1:${server.port}`, noWorkerTimeoutMs: 1 });
+    assert.equal(await client.info(), undefined);
+    assert.equal(await client.cancel(await client.enqueue(command)), 'cancelling');
+    await assert.rejects(client.stream(command).reply, { code: 'no_worker' });
+    assert.deepEqual(await admin.acl('LOG'), []);
   });
 
   test('behind Sentinel is followed through a failover', async (t) => {

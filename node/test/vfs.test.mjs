@@ -1,6 +1,6 @@
 // The host's prepareVfs and syncVfsToDb, beside a real worker.
 import assert from 'node:assert/strict';
-import * as fs from 'node:fs';
+import fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { after, before, describe, test } from 'node:test';
 import { createVfsSync } from '@dashback/sandbox';
@@ -128,19 +128,22 @@ describe('the host and commands', { concurrency: 4 }, () => {
         SANDBOX_TABLE_PATH_PREFIX: table.pathPrefix,
       },
       `CREATE TABLE files (id serial PRIMARY KEY, org integer, "fileName" varchar(3000), body text, UNIQUE (org, "fileName"));
-       INSERT INTO files (org, "fileName", body) VALUES (7, '/null', NULL), (7, 'bare', 'x'), (8, '/other', 'x')`,
+       INSERT INTO files (org, "fileName", body) VALUES (7, '/null', NULL), (7, 'bare', 'x'), (8, '/other', 'x'),
+         (7, '/wrapped', chr(65533) || E'base64:QUJD\\nRA=='), (7, '/plain', chr(65533) || 'base64:no!')`,
     );
     const c = company('7', { ...table, pool: started.pool, companyIdOf: async () => 7 });
     const contents = {
       text: Buffer.from('\uFEFFhé\r\n\\x41'),
       nul: Buffer.from('a\0b'),
       latin: Buffer.from([0xe9]),
+      large: Buffer.alloc(9 * 2 ** 20, 0xfe),
       marked: Buffer.from('\uFFFDbase64:QQ=='),
     };
     const adopted = own.client({ queue: started.queue });
     await sh(adopted, '7', "printf 1 > $'bad\\xff'", { files: contents });
     assert.deepEqual((await c.prepare()).skipped, ['bare']);
-    assert.deepEqual([c.list().length, c.read('null')], [6, '']);
+    assert.deepEqual([c.list().length, c.read('null'), c.read('wrapped')], [9, '', 'ABCD']);
+    assert.equal(await sh(adopted, '7', 'cat wrapped plain'), c.read('wrapped') + c.read('plain'));
     for (const [name, content] of Object.entries(contents)) {
       assert.deepEqual(fs.readFileSync(c.at(name)), content);
       c.write(`js/${name}`, content);
@@ -148,7 +151,7 @@ describe('the host and commands', { concurrency: 4 }, () => {
     fs.appendFileSync(Buffer.from(c.at('bad\xff'), 'latin1'), '2');
     assert.deepEqual((await c.sync()).modified, ['bad\uFFFDFF']);
     assert.equal(
-      await sh(adopted, '7', "for f in text nul latin marked; do cmp $f js/$f; done; cat $'bad\\xff'"),
+      await sh(adopted, '7', "for f in text nul latin large marked; do cmp $f js/$f; done; cat $'bad\\xff'"),
       '12',
     );
     const copies = 'SELECT count(DISTINCT body)::int AS n FROM files WHERE org = 7 AND "fileName" ~ $1';
@@ -240,17 +243,17 @@ describe("the host's folder", { concurrency: 4 }, () => {
     await c.prepare();
     c.write('dir/swapped', 'mine');
     // The folder is a link for just as long as it takes to open the file in it.
-    const { open } = fs.promises;
+    const open = fs.openSync;
     let swaps = 0;
-    t.mock.method(fs.promises, 'open', (path, ...rest) => {
+    t.mock.method(fs, 'openSync', (path, ...rest) => {
       if (!`${path}`.endsWith('/swapped')) return open(path, ...rest);
       swaps++;
       fs.renameSync(c.at('dir'), c.at('aside'));
       fs.symlinkSync(outside, c.at('dir'));
-      return open(path, ...rest).finally(() => {
-        fs.unlinkSync(c.at('dir'));
-        fs.renameSync(c.at('aside'), c.at('dir'));
-      });
+      const fd = open(path, ...rest);
+      fs.unlinkSync(c.at('dir'));
+      fs.renameSync(c.at('aside'), c.at('dir'));
+      return fd;
     });
     await c.sync();
     assert.ok(swaps > 0);

@@ -1,12 +1,20 @@
 // A company's folder. An agent's code writes there, perhaps at this moment, so no link in it is ever followed.
+//
+// A small file takes a dozen system calls, and each costs many times more through Node's thread pool. So they are made
+// directly, in short bursts that leave the host's event loop its turn. Only large contents go through the pool.
 import { randomUUID } from 'node:crypto';
-import { type BigIntStats, constants } from 'node:fs';
-import * as fs from 'node:fs/promises';
+import fs, { type BigIntStats, constants } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
+import { promisify } from 'node:util';
 import { parents, toBytes, toRaw } from './names.js';
 
 /** File times can be this coarse, so a file that changed more recently may change again unseen. */
 const SETTLE_MS = 2000;
+const BURST_MS = 4;
+const LARGE_BYTES = 256 * 1024;
+
+const readLarge = promisify(fs.readFile);
 
 export interface Stamp {
   /** Differs after any change, once the file has settled. */
@@ -16,124 +24,163 @@ export interface Stamp {
 }
 
 export class Folder {
+  #burstEnd = 0;
+
   constructor(readonly path: string) {}
 
   /** Tells this folder from a new one in its place. Undefined if there is none. */
-  async identity(): Promise<string | undefined> {
-    const stats = await unlessGone(fs.lstat(this.path, { bigint: true }));
+  identity(): string | undefined {
+    const stats = lstat(toRaw(this.path));
     return stats?.isDirectory() ? `${stats.dev}:${stats.ino}` : undefined;
   }
 
-  async create(): Promise<void> {
-    await fs.mkdir(this.path, { recursive: true });
+  create(): void {
+    fs.mkdirSync(this.path, { recursive: true });
   }
 
   /** Lists the regular files, and the links and special files. */
   async scan(): Promise<{ files: Map<string, Stamp>; others: string[] }> {
     const found = { files: new Map<string, Stamp>(), others: [] as string[] };
-    const walk = async (dir: string, prefix: string) => {
-      const names = await fs.readdir(toBytes(dir), 'latin1');
-      const entries = await Promise.all(names.map(async (name) => ({ name, stats: await lstat(`${dir}/${name}`) })));
-      for (const { name, stats } of entries) {
-        if (stats?.isFile()) found.files.set(prefix + name, stamp(stats));
-        else if (stats?.isDirectory())
-          await unlessGone(enter(`${dir}/${name}`, (sub) => walk(sub, `${prefix}${name}/`)));
-        else if (stats) found.others.push(prefix + name);
+    const walk = async (dir: Dir, prefix: string) => {
+      try {
+        for (const name of dir.names()) {
+          await this.#pace();
+          const stats = lstat(dir.at(name));
+          const sub = stats?.isDirectory() && unlessGone(() => new Dir(dir.at(name)));
+          if (sub) await walk(sub, `${prefix}${name}/`);
+          else if (stats?.isFile()) found.files.set(prefix + name, stamp(stats));
+          else if (stats && !stats.isDirectory()) found.others.push(prefix + name);
+        }
+      } finally {
+        dir.close();
       }
     };
-    await enter(toRaw(this.path), (dir) => walk(dir, ''));
+    await walk(new Dir(toRaw(this.path)), '');
     return found;
   }
 
   /** Undefined if the path is no longer a regular file. */
-  read(raw: string): Promise<Buffer | undefined> {
-    return unlessGone(
-      this.#at(raw, false, async (path) => {
-        // Without O_NONBLOCK, opening a FIFO would wait for a writer.
-        const file = await fs.open(toBytes(path), constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
-        try {
-          return (await file.stat()).isFile() ? await file.readFile() : undefined;
-        } finally {
-          await file.close();
-        }
-      }),
-    );
+  async read(raw: string): Promise<Buffer | undefined> {
+    await this.#pace();
+    // Without O_NONBLOCK, opening a FIFO would wait for a writer.
+    const flags = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
+    const fd = this.#at(raw, (path) => fs.openSync(toBytes(path), flags));
+    if (fd === undefined) return undefined;
+    try {
+      const stats = fs.fstatSync(fd);
+      if (!stats.isFile()) return undefined;
+      return stats.size < LARGE_BYTES ? fs.readFileSync(fd) : await readLarge(fd);
+    } finally {
+      fs.closeSync(fd);
+    }
   }
 
   /** Writes a file whole, unless the path has changed since it was seen, or something is in the way. */
   async write(raw: string, content: Buffer, seen: Stamp | undefined): Promise<boolean> {
+    await this.#pace();
     // Beside the folder, so that a half-written file is never in it.
     const draft = join(dirname(this.path), `.${randomUUID()}`);
-    const place = async (path: string) => {
-      const stats = await lstat(path);
-      if (stats?.isDirectory()) await removeEmpty(path);
+    const place = (path: string) => {
+      const stats = lstat(path);
+      if (stats?.isDirectory()) removeEmpty(path);
       else if ((stats && stamp(stats).text) !== seen?.text) return false;
-      await fs.rename(draft, toBytes(path));
+      fs.renameSync(draft, toBytes(path));
       return true;
     };
     let placed = false;
     try {
-      await fs.writeFile(draft, content, { flag: 'wx' });
-      placed = (await unlessGone(this.#at(raw, true, place))) ?? false;
+      if (content.length < LARGE_BYTES) fs.writeFileSync(draft, content, { flag: 'wx' });
+      else await fs.promises.writeFile(draft, content, { flag: 'wx' });
+      placed = this.#at(raw, place, 'create') ?? false;
       return placed;
     } finally {
-      if (!placed) await fs.rm(draft, { force: true });
+      if (!placed) fs.rmSync(draft, { force: true });
     }
   }
 
   /** Removes a file unless it has changed since it was seen, and the folders that this leaves empty. */
   async remove(raw: string, seen: Stamp): Promise<boolean> {
-    const unlink = async (path: string) => {
-      const stats = await lstat(path);
-      return stats && stamp(stats).text === seen.text && succeeds(fs.unlink(toBytes(path)));
-    };
-    if (!(await unlessGone(this.#at(raw, false, unlink)))) return false;
-    for (const parent of parents(raw)) {
-      if (!(await succeeds(this.#at(parent, false, (path) => fs.rmdir(toBytes(path)))))) break;
-    }
+    await this.#pace();
+    const removed = this.#at(raw, (path) => {
+      const stats = lstat(path);
+      if (!stats || stamp(stats).text !== seen.text) return false;
+      fs.unlinkSync(toBytes(path));
+      return true;
+    });
+    if (!removed) return false;
+    for (const parent of parents(raw)) this.#at(parent, (path) => fs.rmdirSync(toBytes(path)));
     return true;
   }
 
   /** Removes a link or a special file. */
   async unlink(raw: string): Promise<void> {
-    await unlessGone(this.#at(raw, false, (path) => fs.unlink(toBytes(path))));
+    await this.#pace();
+    this.#at(raw, (path) => fs.unlinkSync(toBytes(path)));
   }
 
-  /** Descends to the path one folder at a time. */
-  #at<T>(raw: string, create: boolean, use: (path: string) => Promise<T>): Promise<T> {
-    const descend = (folder: string, [name, ...rest]: string[]): Promise<T> =>
-      enter(folder, async (dir) => {
-        const path = `${dir}/${name}`;
+  /** Descends to the path one folder at a time. Undefined if the path is not what it was taken for. */
+  #at<T>(raw: string, use: (path: string) => T, missing?: 'create'): T | undefined {
+    const descend = (folder: string, [name = '', ...rest]: string[]): T =>
+      within(folder, (dir) => {
+        const path = dir.at(name);
         if (rest.length === 0) return use(path);
-        if (create) await unlessGone(fs.mkdir(toBytes(path)));
+        if (missing === 'create' && !lstat(path)) unlessGone(() => fs.mkdirSync(toBytes(path)));
         return descend(path, rest);
       });
-    return descend(toRaw(this.path), raw.split('/'));
+    return unlessGone(() => descend(toRaw(this.path), raw.split('/')));
+  }
+
+  async #pace(): Promise<void> {
+    if (performance.now() < this.#burstEnd) return;
+    await setImmediate();
+    this.#burstEnd = performance.now() + BURST_MS;
   }
 }
 
 /**
- * Opens a folder that must not be a link. Node has no openat, but on Linux a path through the descriptor does the
- * same: it keeps leading to this folder, whatever is put in its place.
+ * An open folder, which was not a link. Node has no openat, but on Linux a path through the descriptor does the same:
+ * it keeps leading to this folder, whatever is put in its place.
  */
-async function enter<T>(raw: string, use: (dir: string) => Promise<T>): Promise<T> {
-  const dir = await fs.open(toBytes(raw), constants.O_RDONLY | constants.O_DIRECTORY | constants.O_NOFOLLOW);
+class Dir {
+  readonly #fd: number;
+  readonly #path: string;
+
+  constructor(raw: string) {
+    this.#fd = fs.openSync(toBytes(raw), constants.O_RDONLY | constants.O_DIRECTORY | constants.O_NOFOLLOW);
+    this.#path = process.platform === 'linux' ? `/proc/self/fd/${this.#fd}` : raw;
+  }
+
+  at(name: string): string {
+    return `${this.#path}/${name}`;
+  }
+
+  names(): string[] {
+    return fs.readdirSync(toBytes(this.#path), 'latin1');
+  }
+
+  close(): void {
+    fs.closeSync(this.#fd);
+  }
+}
+
+function within<T>(raw: string, use: (dir: Dir) => T): T {
+  const dir = new Dir(raw);
   try {
-    return await use(process.platform === 'linux' ? `/proc/self/fd/${dir.fd}` : raw);
+    return use(dir);
   } finally {
-    await dir.close();
+    dir.close();
   }
 }
 
 /** Removes a folder that holds nothing but empty folders. */
-async function removeEmpty(raw: string): Promise<void> {
-  await enter(raw, async (dir) => {
-    for (const name of await fs.readdir(toBytes(dir), 'latin1')) await removeEmpty(`${dir}/${name}`);
+function removeEmpty(raw: string): void {
+  within(raw, (dir) => {
+    for (const name of dir.names()) removeEmpty(dir.at(name));
   });
-  await fs.rmdir(toBytes(raw));
+  fs.rmdirSync(toBytes(raw));
 }
 
-const lstat = (raw: string) => unlessGone(fs.lstat(toBytes(raw), { bigint: true }));
+const lstat = (raw: string) => fs.lstatSync(toBytes(raw), { bigint: true, throwIfNoEntry: false });
 
 const stamp = (stats: BigIntStats): Stamp => ({
   text: `${stats.ino}:${stats.size}:${stats.ctimeNs}`,
@@ -141,16 +188,14 @@ const stamp = (stats: BigIntStats): Stamp => ({
   size: Number(stats.size),
 });
 
-/** The errors that mean that the path is not, or is no longer, what it was taken for. */
+/** The errors that mean that a path is not, or is no longer, what it was taken for. */
 const GONE = ['ENOENT', 'ENOTDIR', 'ELOOP', 'EEXIST', 'EISDIR', 'ENOTEMPTY'];
 
-async function unlessGone<T>(step: Promise<T>): Promise<T | undefined> {
+function unlessGone<T>(step: () => T): T | undefined {
   try {
-    return await step;
+    return step();
   } catch (error) {
     if (GONE.includes((error as NodeJS.ErrnoException).code ?? '')) return undefined;
     throw error;
   }
 }
-
-const succeeds = async (step: Promise<void>) => (await unlessGone(step.then(() => true))) ?? false;

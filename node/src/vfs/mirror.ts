@@ -53,14 +53,14 @@ export class Mirror {
   }
 
   async prepare(): Promise<PrepareResult> {
-    const known = await this.#isKnown();
-    if (!known) await this.folder.create();
+    const known = this.#isKnown();
+    if (!known) this.folder.create();
     const others = await this.#scan();
     // What an earlier process left may be stale, and an emptied folder may be a new one with the old inode number.
     // Neither counts as a change.
     if (!known || this.#local.size === 0) {
       this.#agreed = new Map([...this.#local].map(([raw, { hash }]) => [raw, { hash }]));
-      this.#identity = await this.folder.identity();
+      this.#identity = this.folder.identity();
     }
     if (!this.busy) for (const raw of others) await this.folder.unlink(raw);
     const skipped = await this.table.transaction(this.company, 'read', (rows) => this.#pull(rows));
@@ -69,7 +69,7 @@ export class Mirror {
   }
 
   async sync(): Promise<SyncResult> {
-    if (!(await this.#isKnown())) {
+    if (!this.#isKnown()) {
       throw new Error(
         `${this.folder.path} was not prepared by this process, or was removed since; call prepareVfs first`,
       );
@@ -100,8 +100,8 @@ export class Mirror {
     return result;
   }
 
-  async #isKnown(): Promise<boolean> {
-    return this.#identity !== undefined && this.#identity === (await this.folder.identity());
+  #isKnown(): boolean {
+    return this.#identity !== undefined && this.#identity === this.folder.identity();
   }
 
   /** Reads the files that may have changed since the last scan. Returns the links and special files. */

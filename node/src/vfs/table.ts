@@ -169,10 +169,9 @@ function decode(content: unknown): Buffer {
   if (Buffer.isBuffer(content)) return content;
   const text = String(content ?? '');
   if (text.startsWith(BINARY_MARK)) {
-    const encoded = text.slice(BINARY_MARK.length);
-    const bytes = Buffer.from(encoded, 'base64');
-    // Node decodes anything, but what isn't really base64 is plain text.
-    if (bytes.toString('base64') === encoded) return bytes;
+    const encoded = text.slice(BINARY_MARK.length).replace(/[ \t\r\n]/g, '');
+    // Node decodes anything, but what Postgres wouldn't take for base64 is plain text.
+    if (encoded.length % 4 === 0 && /^[A-Za-z0-9+/]*={0,2}$/.test(encoded)) return Buffer.from(encoded, 'base64');
   }
   return Buffer.from(text);
 }
