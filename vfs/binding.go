@@ -2,7 +2,6 @@ package vfs
 
 import (
 	"context"
-	"crypto/sha256"
 	"embed"
 	"errors"
 	"fmt"
@@ -66,7 +65,7 @@ func (s *Store) binding() (*binding, error) {
 // checkName refuses what could end a comment or a routine's body, or be cut short by Postgres.
 func checkName(name string) error {
 	if name == "" || len(name) > 63 || strings.ContainsAny(name, "$\\\x00\r\n") {
-		return fmt.Errorf("%q can't be used as the name of a schema, table or column", name)
+		return fmt.Errorf("%q can't be used as the name of a schema, table, column or owner", name)
 	}
 	return nil
 }
@@ -83,7 +82,7 @@ func (s *Store) newBinding() (*binding, error) {
 		}
 	}
 	b := &binding{
-		Schema: quoteName(s.schema), Table: quoteName(name...), Owner: "CURRENT_USER",
+		Schema: quoteName(s.schema), Table: quoteName(name...),
 		Company: quoteName(t.CompanyColumn), Path: quoteName(t.PathColumn), Content: quoteName(t.ContentColumn),
 		CompanyType: "text", Prefix: t.PathPrefix,
 		IndexPlans: "SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan",
@@ -127,7 +126,7 @@ func (s *Store) inspect(ctx context.Context, db querier) (*binding, error) {
 	if errContent == nil && content.length > 0 {
 		errContent = fmt.Errorf("column %s of %s holds only %d characters; make it text or bytea", b.Content, b.Table, content.length)
 	}
-	if err := errors.Join(checkName(schema), errCompany, errPath, errContent); err != nil {
+	if err := errors.Join(checkName(schema), checkName(owner), errCompany, errPath, errContent); err != nil {
 		return nil, errors.New(strings.ReplaceAll(err.Error(), "\n", ". Also, "))
 	}
 	if company.kind != "varchar" {
@@ -197,12 +196,6 @@ func (b *binding) render() error {
 // identity is what workers of one database must agree on.
 func (b *binding) identity() string {
 	return fmt.Sprintf("%s (%s, %s, %s) with path prefix %q", b.Table, b.Company, b.Path, b.Content, b.Prefix)
-}
-
-// version leaves out the table's owner, whose change needs no new routines.
-func (b *binding) version() string {
-	text := strings.Replace(b.sql["routines"], "CURRENT_USER, "+b.Owner, "", 1)
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
 }
 
 var uuidPattern = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"sync"
@@ -43,7 +44,8 @@ type CacheConfig struct {
 	MaxCompanies, MaxEntries int
 	// MaxWatches bounds inotify watches. The default is three quarters of fs.inotify.max_user_watches.
 	MaxWatches int
-	// MemoryBudget bounds the buffers of all hydrations and commits together. The default is 128 MiB.
+	// MemoryBudget bounds the buffers of all large commits together. The default is 128 MiB. A small commit
+	// needs at most 4 MiB and a hydration 1 MiB, whatever the files' sizes, and those never wait.
 	MemoryBudget int64
 	// Watch says that commands' writes raise inotify events on this machine, which under gVisor they may not.
 	Watch bool
@@ -93,12 +95,16 @@ type cached struct {
 	malformed, shadowed map[string]bool
 }
 
-// NewCache locks a new folder under the root, and wipes those of workers that have gone.
+// NewCache locks a new folder under the root, and wipes those of workers that have gone. With a nil
+// store it only shows that the root is usable, and must not be opened.
 func NewCache(store *Store, config CacheConfig) (*Cache, error) {
 	if err := config.complete(); err != nil {
 		return nil, err
 	}
-	log := store.config.Logger
+	log := slog.New(slog.DiscardHandler)
+	if store != nil {
+		log = store.config.Logger
+	}
 	home, err := claimHome(config.Root, log)
 	if err != nil {
 		return nil, err
@@ -236,7 +242,7 @@ func (c *Cache) create(e *cached, b *binding) error {
 
 // reserve takes a share of the memory budget. Small ones are free, so that they never queue behind large.
 func (c *Cache) reserve(ctx context.Context, size int64) (release func(), err error) {
-	if size <= 256<<10 {
+	if size <= 4<<20 {
 		return func() {}, nil
 	}
 	size = min(size, c.config.MemoryBudget)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -62,26 +63,22 @@ func (w *Workspace) Commit(ctx context.Context, record Record) ([]byte, error) {
 	}
 	reply := *record.Reply
 	reply.Committed, reply.Changes, record.Reply = true, w.summary, &reply
-	if w.pending == nil || len(w.changes) > 0 {
-		release, err := w.cache.reserve(ctx, commitMemory(w.changes))
-		if err != nil {
-			return nil, err
-		}
-		defer release()
+	release, err := w.cache.reserve(ctx, commitMemory(w.changes))
+	if err != nil {
+		return nil, err
 	}
+	defer release()
 	if w.pending == nil {
-		sub, err := w.prepare(ctx)
-		if err != nil {
+		if w.pending, err = w.prepare(ctx); err != nil {
 			return nil, err
 		}
-		w.pending = sub
 	}
 	sub := w.pending
 	if sub.versions == versionsPartial {
 		reply.Warnings = append(slices.Clip(reply.Warnings), fmt.Sprintf(
 			"this is too large to undo: what it replaced is over the history's limit of %s", humanize.IBytes(uint64(w.store.config.HistoryBytes))))
 	}
-	reply.Timings.CommitMS += float64(time.Since(began).Microseconds()) / 1000
+	reply.Timings.CommitMS = math.Round(reply.Timings.CommitMS*1000+float64(time.Since(began).Microseconds())) / 1000
 	sub.record = record
 
 	stored, ours, err := w.store.submit(ctx, sub)

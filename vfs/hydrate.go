@@ -88,11 +88,6 @@ func (w *Workspace) look(ctx context.Context, db querier, id string) (s sight, e
 
 // catchUp reads all from one snapshot, so that a command never sees half of a host's transaction.
 func (w *Workspace) catchUp(ctx context.Context, id string) (seen sight, err error) {
-	release, err := w.cache.reserve(ctx, fetchMemory)
-	if err != nil {
-		return seen, err
-	}
-	defer release()
 	err = w.store.read(ctx, func(tx pgx.Tx, b *binding) error {
 		if seen, err = w.look(ctx, tx, id); err != nil || seen.prior.Reply != nil {
 			return err
@@ -103,7 +98,7 @@ func (w *Workspace) catchUp(ctx context.Context, id string) (seen sight, err err
 		if err := l.read(ctx, seen.changed); err != nil {
 			return err
 		}
-		if err := w.folder.Edit(func(e *folder.Editor) error { return l.apply(ctx, e) }); err != nil {
+		if err := w.folder.Edit(seen.installedAt.UnixNano(), func(e *folder.Editor) error { return l.apply(ctx, e) }); err != nil {
 			return err
 		}
 		clear(w.folder.Stale())
@@ -111,9 +106,6 @@ func (w *Workspace) catchUp(ctx context.Context, id string) (seen sight, err err
 	})
 	return seen, err
 }
-
-// fetchMemory estimates the buffers of a stream of pieces.
-const fetchMemory = 4 * folder.PieceSize
 
 // apply makes the folder match the listing.
 func (l *listing) apply(ctx context.Context, e *folder.Editor) error {

@@ -1,7 +1,6 @@
 package vfs
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -24,7 +23,10 @@ import (
 	"github.com/dashback/sandbox/vfs/internal/tree"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	seedProperties()
+	goleak.VerifyTestMain(m)
+}
 
 // tester is what testing.T and rapid.T have in common.
 type tester interface {
@@ -70,7 +72,7 @@ type database struct {
 	host *pgxpool.Pool
 }
 
-func newDatabase(t testing.TB) *database { return openDatabase(t, databaseURL(t)) }
+func newDatabase(t testing.TB) *database { return openDatabase(t, testenv.DatabaseURL(t)) }
 
 func openDatabase(t testing.TB, url string) *database {
 	t.Helper()
@@ -271,9 +273,7 @@ func picture(t tester, dir string) map[string]string {
 				check(t, err)
 				content, err := io.ReadAll(file)
 				check(t, errors.Join(err, file.Close()))
-				if what = fmt.Sprintf("file %q", content); len(content) > 40 || bytes.Contains(content, []byte("@")) {
-					what = fmt.Sprintf("file %d %x", len(content), sha256.Sum256(content))
-				}
+				what = describeFile(content)
 			}
 			all[path] = fmt.Sprintf("%s %o @%d", what, info.Mode, info.MTime)
 		}
@@ -282,14 +282,9 @@ func picture(t tester, dir string) map[string]string {
 	return all
 }
 
-// timeless drops the times of folders, which the host's rows don't give.
-func timeless(picture map[string]string) map[string]string {
-	for path, text := range picture {
-		if strings.HasPrefix(text, "dir") {
-			picture[path], _, _ = strings.Cut(text, " @")
-		}
+func describeFile(content []byte) string {
+	if len(content) > 40 {
+		return fmt.Sprintf("file %d %x", len(content), sha256.Sum256(content))
 	}
-	return picture
+	return fmt.Sprintf("file %q", content)
 }
-
-func databaseURL(t testing.TB) string { return testenv.DatabaseURL(t) }

@@ -2,6 +2,7 @@ package vfs
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -21,8 +22,8 @@ func (s *Store) Migrate(ctx context.Context) error { return s.migrate(ctx, false
 // Adopt is Migrate, and also adds our triggers to an existing table, if nothing would break.
 func (s *Store) Adopt(ctx context.Context) error { return s.migrate(ctx, true) }
 
-// AdoptSQL returns the SQL that Adopt runs on an existing table, and the SQL that removes all that we
-// have added. It changes nothing.
+// AdoptSQL returns the SQL that Adopt runs on an existing table, and the SQL that reverses it. It
+// changes nothing.
 func (s *Store) AdoptSQL(ctx context.Context) (install, remove string, err error) {
 	b, err := s.inspect(ctx, s.pool)
 	if err != nil {
@@ -90,7 +91,7 @@ func (s *Store) current(ctx context.Context, b *binding) (bool, error) {
 // stamp identifies the migrations and routines of this build.
 func stamp(b *binding) string {
 	migrations, _ := fs.Glob(sqlFiles, "sql/migrations/*.sql")
-	return fmt.Sprintf("%d %s", len(migrations), b.version())
+	return fmt.Sprintf("%d %x", len(migrations), sha256.Sum256([]byte(b.sql["routines"])))
 }
 
 // install holds a lock in one transaction while goose works in others, because goose's own session lock
@@ -140,7 +141,7 @@ func (s *Store) install(ctx context.Context, adopt bool) (*binding, error) {
 	if script == "" && identity == b.identity() && installed == stamp(b) {
 		return b, nil
 	}
-	if _, err = tx.Exec(ctx, b.sql["routines"]+script); err == nil {
+	if _, err = tx.Exec(ctx, b.sql["routines"]+b.sql["grants.sql"]+script); err == nil {
 		_, err = tx.Exec(ctx, "UPDATE sandbox_state SET binding = $1, routines = $2", b.identity(), stamp(b))
 	}
 	if err == nil {
@@ -235,9 +236,7 @@ func (s *Store) preflight(ctx context.Context, b *binding) error {
 // addTriggers waits only briefly for the table, because the host's writes queue up behind it.
 func (s *Store) addTriggers(ctx context.Context, b *binding) error {
 	err := persist(ctx, func() error {
-		// Caches have missed whatever was written while there was no trigger.
-		_, err := s.pool.Exec(ctx, "SET LOCAL lock_timeout = '200ms';\n"+b.sql["trigger.sql"]+
-			"UPDATE sandbox_state SET truncations = truncations + 1")
+		_, err := s.pool.Exec(ctx, "SET LOCAL lock_timeout = '200ms';\n"+b.sql["trigger.sql"])
 		return err
 	})
 	if hasCode(err, codeNoRight) {

@@ -14,12 +14,15 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sys/unix"
 )
 
 // Config describes the database. Every field but URL has a default.
@@ -72,6 +75,7 @@ func Connect(ctx context.Context, config Config) (*Store, error) {
 	}
 	conn := pool.ConnConfig
 	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, 5*time.Second)
+	conn.DialFunc = dialer(conn.ConnectTimeout).DialContext
 	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "dashback-sandbox")
 	conn.RuntimeParams["client_encoding"] = "UTF8"
 	pool.MaxConns = int32(config.MaxConns)
@@ -91,6 +95,19 @@ func Connect(ctx context.Context, config Config) (*Store, error) {
 		return nil, fmt.Errorf("set up the connections to Postgres: %w", err)
 	}
 	return s, nil
+}
+
+// dialer gives up on a silent link after 20 s, where the kernel would take 15 minutes.
+func dialer(timeout time.Duration) *net.Dialer {
+	return &net.Dialer{
+		Timeout:         timeout,
+		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 5 * time.Second, Count: 3},
+		Control: func(_, _ string, conn syscall.RawConn) error {
+			return conn.Control(func(fd uintptr) {
+				_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, 20_000) // A Unix socket has none.
+			})
+		},
+	}
 }
 
 func (c *Config) complete() error {

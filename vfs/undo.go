@@ -82,11 +82,6 @@ func (w *Workspace) reverse(ctx context.Context, commandID string, plan func(*pa
 	if err := w.usable(); err != nil {
 		return err
 	}
-	release, err := w.cache.reserve(ctx, fetchMemory)
-	if err != nil {
-		return err
-	}
-	defer release()
 	w.scanned = false
 	return w.store.readPast(ctx, w.company, commandID, func(p *past) error {
 		r := &reversal{folder: w.folder, targets: map[string]*version{}}

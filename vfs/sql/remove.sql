@@ -1,7 +1,8 @@
 -- Stop the workers first. This leaves {{.Table}} as it was before, with its files.
 DROP FUNCTION IF EXISTS {{.Schema}}.sandbox_log_change() CASCADE;
 
--- The rest erases what only the sandbox knows: empty folders, links, modes, times, results and history.
+-- To also erase what only the sandbox knows (empty folders, links, modes, times, results and history), run:
+/*
 DROP ROUTINE IF EXISTS
     {{.Schema}}.sandbox_look, {{.Schema}}.sandbox_claim, {{.Schema}}.sandbox_apply, {{.Schema}}.sandbox_commit,
     {{.Schema}}.sandbox_prune, {{.Schema}}.sandbox_purge, {{.Schema}}.sandbox_staged,
@@ -10,3 +11,4 @@ DROP TABLE IF EXISTS
     {{.Schema}}.sandbox_state, {{.Schema}}.sandbox_companies, {{.Schema}}.sandbox_changes,
     {{.Schema}}.sandbox_entries, {{.Schema}}.sandbox_starts, {{.Schema}}.sandbox_outcomes,
     {{.Schema}}.sandbox_versions, {{.Schema}}.sandbox_staging, {{.Schema}}.sandbox_migrations;
+*/

@@ -3,7 +3,6 @@ package folder
 import (
 	"crypto/sha256"
 	"hash"
-	"time"
 
 	"github.com/dashback/sandbox/vfs/internal/tree"
 )
@@ -11,6 +10,8 @@ import (
 // Editor brings the folder and its index to the stored state.
 type Editor struct {
 	f *Folder
+	// implied is the state of a folder that isn't stored.
+	implied State
 	// thinned holds the folders that may have become implied and empty.
 	thinned []*node
 
@@ -20,10 +21,11 @@ type Editor struct {
 	hash  hash.Hash
 }
 
-// Edit runs do. If that fails, the next Check removes what it left half done.
-func (f *Folder) Edit(do func(*Editor) error) error {
+// Edit runs do. If that fails, the next Check removes what it left half done. Folders that are only
+// implied by what is in them get impliedTime.
+func (f *Folder) Edit(impliedTime int64, do func(*Editor) error) error {
 	return f.change(func() error {
-		e := &Editor{f: f, hash: sha256.New()}
+		e := &Editor{f: f, hash: sha256.New(), implied: State{Kind: tree.Dir, Mode: tree.DirMode, MTime: impliedTime}}
 		err := do(e)
 		if e.file != nil {
 			_ = e.file.Close()
@@ -50,7 +52,7 @@ func (e *Editor) Remove(path string) error {
 		return nil
 	}
 	if n.Kind == tree.Dir {
-		n.implied, n.Mode = true, tree.DirMode
+		n.implied, n.State = true, e.implied
 		e.f.disturbed[n] = true
 		e.thinned = append(e.thinned, n)
 		return nil
@@ -70,7 +72,7 @@ func (e *Editor) folder(path string) (*node, error) {
 	if err := e.f.root.Mkdir(path); err != nil {
 		return nil, err
 	}
-	n := e.f.record(path, State{Kind: tree.Dir, Mode: tree.DirMode, MTime: time.Now().UnixNano()}, tree.Info{})
+	n := e.f.record(path, e.implied, tree.Info{})
 	n.implied, e.f.disturbed[n] = true, true
 	e.thinned = append(e.thinned, n)
 	return n, nil

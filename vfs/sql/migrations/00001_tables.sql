@@ -6,7 +6,7 @@ CREATE TABLE sandbox_state (
     -- The files table and its columns, and a hash of the routines that were made for them.
     binding      text NOT NULL DEFAULT '',
     routines     text NOT NULL DEFAULT '',
-    -- The time of files that are older than the change log.
+    -- The time of files that are older than the change log, and of folders that only paths imply.
     installed_at timestamptz NOT NULL DEFAULT now(),
     truncations  bigint NOT NULL DEFAULT 0,
     -- The newest transaction that has been pruned from the change log.
@@ -33,6 +33,7 @@ CREATE TABLE sandbox_changes (
     paths   text[] COLLATE "C"
 );
 CREATE INDEX sandbox_changes_since ON sandbox_changes (company, xid);
+CREATE INDEX sandbox_changes_age ON sandbox_changes (at);
 -- A hash, because a path too long for an index must not fail the host's write.
 CREATE INDEX sandbox_changes_path ON sandbox_changes (company, hashtext(path)) WHERE path IS NOT NULL;
 
@@ -55,6 +56,7 @@ CREATE TABLE sandbox_starts (
     id         text COLLATE "C" NOT NULL,
     PRIMARY KEY (company, id)
 );
+CREATE INDEX sandbox_starts_age ON sandbox_starts (started_at);
 
 -- Every final reply. JSON is kept as bytes, because it can hold \u0000.
 CREATE TABLE sandbox_outcomes (

@@ -35,7 +35,7 @@ WHERE o.company = $1 AND o.entry IS NOT NULL AND o.seq BETWEEN $2 AND $3 AND o.v
 SELECT v.place::text, v.path, v.old_kind, v.old_mode, v.old_mtime, v.old_ref, coalesce(length(v.old_content), -1),
        v.new_kind, v.new_mode, v.new_mtime, v.new_ref
 FROM {{template "versions_between" .}}
-  AND ($4::text[] IS NULL OR EXISTS (SELECT FROM unnest($4) p WHERE starts_with(v.path || '/', p || '/')))
+  AND ($4::text[] IS NULL OR EXISTS (SELECT FROM unnest($4::text[]) p WHERE starts_with(v.path || '/', p || '/')))
 ORDER BY o.seq
 {{- end}}
 

@@ -24,6 +24,7 @@ DECLARE
     -- Whether each path has a row in the files table.
     has_row  boolean[] := array_fill(false, ARRAY[cardinality(p_paths)]);
     rows_had integer := 0;
+    deleted  integer;
     inserts  boolean := false;
     c        record;
     row_path text;
@@ -122,7 +123,12 @@ BEGIN
 
     INSERT INTO sandbox_changes (company, token, paths) VALUES (p_company, p_token, p_paths);
     IF p_pieces > 0 THEN
+        -- A worker that has given up deletes them too, perhaps while they were being read.
         DELETE FROM sandbox_staging s WHERE s.token = p_token;
+        GET DIAGNOSTICS deleted = ROW_COUNT;
+        IF deleted <> p_pieces THEN
+            clashes := NULL;
+        END IF;
     END IF;
 END
 $$;

@@ -21,4 +21,3 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION sandbox_log_change() FROM PUBLIC;
-GRANT EXECUTE ON FUNCTION sandbox_log_change() TO CURRENT_USER, {{.Owner}};

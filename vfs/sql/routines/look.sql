@@ -12,24 +12,29 @@ DECLARE
     present pg_snapshot := pg_current_snapshot();
     pruned  xid8;
     logged  boolean;
+    logger  text;
 BEGIN
     -- The epoch moves with whatever changes rows behind the log's back: a restart, which may be a
-    -- failover or a recovery to an earlier time; tables made again from a dump; a new trigger; TRUNCATE.
+    -- failover or a recovery to an earlier time; tables made again from a dump; TRUNCATE; and a trigger
+    -- that was off for a while, which gives its catalog row a new xmin.
     SELECT present::text,
            concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()), s.truncations,
                      pg_relation_filenode({{literal .Table}}), pg_relation_filenode('sandbox_changes')),
+           (SELECT g.xmin::text FROM pg_trigger g
+            WHERE g.tgrelid = {{literal .Table}}::regclass AND g.tgname = 'sandbox_log_change' AND g.tgenabled IN ('O', 'A')),
            coalesce(c.counter, 0), coalesce(c.purges, 0), s.installed_at, s.pruned_xid,
            (SELECT o.reply FROM sandbox_outcomes o WHERE o.company = p_company AND o.id = p_id),
            EXISTS (SELECT FROM sandbox_starts b WHERE b.company = p_company AND b.id = p_id),
            since IS NOT NULL AND (pg_snapshot_xmin(since) < pg_snapshot_xmax(since) OR EXISTS (
                SELECT FROM sandbox_changes l
                WHERE l.company = p_company AND l.xid >= pg_snapshot_xmax(since) AND l.token IS DISTINCT FROM p_own))
-    INTO snapshot, epoch, counter, purges, installed_at, pruned, reply, started, logged
+    INTO snapshot, epoch, logger, counter, purges, installed_at, pruned, reply, started, logged
     FROM sandbox_state s LEFT JOIN sandbox_companies c ON c.company = p_company
     WHERE s.one;
+    epoch := concat(epoch, ' ', logger);
 
     -- Transaction ids from the future came with a dump of another server.
-    IF since IS NULL OR pruned >= pg_snapshot_xmin(since) AND pruned < pg_snapshot_xmax(present) THEN
+    IF since IS NULL OR logger IS NULL OR pruned >= pg_snapshot_xmin(since) AND pruned < pg_snapshot_xmax(present) THEN
         RETURN;
     END IF;
     changed := '{}';
