@@ -175,11 +175,11 @@ func TestAWorkerWipesOnlyTheFoldersOfWorkersThatHaveGone(t *testing.T) {
 
 func TestLargeCommitsTakeTurnsWithinTheMemoryBudget(t *testing.T) {
 	t.Parallel()
-	w := newWorker(t, newDatabase(t).store(t, Config{}), CacheConfig{MemoryBudget: 1 << 20})
+	w := newWorker(t, newDatabase(t).store(t, Config{}), CacheConfig{MemoryBudget: 8 << 20})
 	j := w.begin(t, testenv.Name("c"))
 	defer j.Close()
 	j.sh(t, "head -c 5M /dev/zero > f")
-	release, err := w.reserve(t.Context(), 1<<20)
+	release, err := w.reserve(t.Context(), 8<<20)
 	check(t, err)
 	w.run(t, "small", "echo 1 > f")
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
