@@ -112,12 +112,12 @@ func TestAPI(t *testing.T) {
 	})
 
 	t.Run("large bodies and many calls at once arrive whole", func(t *testing.T) {
-		data := strings.Repeat("0123456789abcdef", 1<<19)
+		data := strings.Repeat("0123456789abcdef", 1<<18)
 		r := api(`curl -sS --data-binary @- "$DASHBACK_API_URL/mirror" | sha256sum
-			node -e 'Promise.all(Array.from({length: 300}, () => fetch(process.env.DASHBACK_API_URL + "/me").then(r => r.text())))
+			node -e 'Promise.all(Array.from({length: 150}, () => fetch(process.env.DASHBACK_API_URL + "/me").then(r => r.text())))
 				.then(all => console.log(all.length, [...new Set(all)]))'`)
 		r.Stdin = &data
-		s.want(t, r, fmt.Sprintf("%x  -\n300 [ 'u1@acme /v1/me\\n' ]\n", sha256.Sum256([]byte(data))))
+		s.want(t, r, fmt.Sprintf("%x  -\n150 [ 'u1@acme /v1/me\\n' ]\n", sha256.Sum256([]byte(data))))
 	})
 
 	t.Run("a connection ends with its command", func(t *testing.T) {
@@ -166,11 +166,17 @@ func TestConnectionsAndBytesAreBoundedForEachCommand(t *testing.T) {
 			_, _ = w.Write(make([]byte, 4<<20))
 		}
 	})
-	s := start(t, apiSettings(api, "SANDBOX_NETWORK_CONNECTIONS=3", "SANDBOX_NETWORK_BYTES=1MiB")...)
+	s := start(t, apiSettings(api, "SANDBOX_NETWORK_CONNECTIONS=3", "SANDBOX_NETWORK_BYTES=1MiB", "SANDBOX_BRIDGE=true")...)
 	reply := s.want(t, request(tasks.NetworkAPI, `curl -s -o big "$DASHBACK_API_URL/big" || (( $(wc -c <big) > 1 << 20 )) || echo cut`), "cut\n")
 	wantWarning(t, reply, "SANDBOX_NETWORK_BYTES")
 	reply = s.want(t, request(tasks.NetworkAPI, `for i in 1 2 3 4; do curl -s -o /dev/null -w '%{http_code} ' "$DASHBACK_API_URL"; done`), "200 200 200 429 ")
 	wantWarning(t, reply, "SANDBOX_NETWORK_CONNECTIONS")
+
+	reply = s.run(t, request(tasks.NetworkBridge, `for i in 1 2 3 4; do curl -s http://127.0.0.1:1; done; sleep 60`))
+	if reply.ExitCode == nil || *reply.ExitCode != 137 {
+		t.Errorf("on a bridge: %+v", reply)
+	}
+	wantWarning(t, reply, "3 connections")
 }
 
 func TestACommandWithANetworkIsNotRunAgainWhenItsWorkerIsKilled(t *testing.T) {

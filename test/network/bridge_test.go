@@ -32,7 +32,7 @@ func TestBridge(t *testing.T) {
 		loopback := serve(t, "127.0.0.1:0", func(http.ResponseWriter, *http.Request) { t.Error("the host's loopback was reached") })
 		_, port, _ := net.SplitHostPort(loopback.Listener.Addr().String())
 		hostAddr, ticket := s.begin(t, request(tasks.NetworkBridge, `
-			getent hosts host.docker.internal | awk '{ print $1 }'
+			getent ahostsv4 host.docker.internal | awk 'NR == 1 { print $1 }'
 			until curl -sf -H "Authorization: Bearer $DASHBACK_TOKEN" http://host.docker.internal:`+port+`/me; do sleep 0.1; done
 			echo "$DASHBACK_TOKEN"; echo "$DASHBACK_TOKEN" >&2`))
 		if name := interfaceWith(t, hostAddr); !strings.HasPrefix(name, "dbsbx") {
