@@ -277,6 +277,20 @@ func TestCallsKeepTheirOrderThroughCutConnectionsAndLostScripts(t *testing.T) {
 	}
 }
 
+func TestALargeReplyGetsThroughASlowLink(t *testing.T) {
+	t.Parallel()
+	s := redistest.Start(t)
+	want := strings.Repeat("x", 2<<20)
+	connect(t, s.URL()).rdb.Set(t.Context(), tasks.ReplyKey("sandbox", "acme", "big"), `{"status":"completed","stdout":"`+want+`"}`, 0)
+	// The reply takes at least 32 reads, and so longer than the read timeout.
+	slow := redistest.Proxy(t, s.Addr, func(_ bool, data []byte) redistest.Verdict {
+		time.Sleep(time.Duration(len(data)) * 20 * time.Millisecond / (64 << 10))
+		return redistest.Pass
+	})
+	c := connect(t, "redis://"+slow+"?read_timeout=400ms", patient)
+	wantReply(t, completed, want)(c.Wait(t.Context(), Ticket{CompanyID: "acme", ID: "big"}))
+}
+
 func TestOutputAlwaysAddsUpToTheReply(t *testing.T) {
 	t.Parallel()
 	type chunks = []tasks.Chunk

@@ -118,8 +118,10 @@ func (s *subscriber) serve(ctx context.Context) {
 		return
 	}
 	reader.Go(func() {
-		defer stop()
-		for s.receive(ctx, pubsub) == nil {
+		for ctx.Err() == nil {
+			if s.receive(ctx, pubsub) != nil {
+				stop()
+			}
 		}
 	})
 	sweep := time.After(sweepInterval)

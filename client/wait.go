@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"time"
 
 	"github.com/dashback/sandbox/internal/producer"
@@ -193,8 +194,14 @@ func (w *waiter) rideOut(ctx context.Context, start time.Time, err error) error 
 	if err := w.ended(ctx); err != nil {
 		return err
 	}
-	// Workers need time to announce themselves again, and the failure may be a reply too large to read in time.
-	w.aloneSince, w.bulky = time.Time{}, !w.bulky
+	// Workers will need time to announce themselves again.
+	w.aloneSince = time.Time{}
+	if !w.bulky && errors.Is(err, os.ErrDeadlineExceeded) && w.checked.Load() && w.replyExists(ctx) {
+		// Redis is fine, and the reply too large to read in the usual time.
+		w.bulky = true
+		w.down.note(time.Now(), redisconn.Explain(w.rdb, err))
+		return nil
+	}
 	w.down.note(start, redisconn.Explain(w.rdb, err))
 	switch known := w.sender || w.reached; {
 	case known && w.down.exceeds(w.outageTimeout):
@@ -203,6 +210,13 @@ func (w *waiter) rideOut(ctx context.Context, start time.Time, err error) error 
 		return unreachable{w.down.last}
 	}
 	return nil
+}
+
+func (w *waiter) replyExists(ctx context.Context) bool {
+	n, _ := interruptible(ctx, w.Client, func(ctx context.Context) (int64, error) {
+		return w.rdb.Exists(ctx, w.inbox.replyChannel).Result()
+	})
+	return n == 1
 }
 
 // withoutWorkers returns an error once the queue has had no worker for long enough.

@@ -201,7 +201,7 @@ func testThousandCalls(t *testing.T, b bench) {
 		}
 		return redistest.Pass
 	})
-	// All thousand are waiting at once, since nothing runs until the last is queued.
+	// All thousand are waiting at once, since nothing runs until the last is queued. Ten share each id.
 	blocker := mustEnqueue(t, b.Client, b.command("sleep 120"))
 	var calls, queued sync.WaitGroup
 	queued.Add(1000)
@@ -209,10 +209,10 @@ func testThousandCalls(t *testing.T, b bench) {
 		calls.Go(func() {
 			inLine := sync.OnceFunc(queued.Done)
 			defer inLine()
-			r := b.command(fmt.Sprint("printf ", i))
-			r.ExpiresAt = time.Now().Add(time.Hour)
+			r := b.command(fmt.Sprint("printf ", i%100))
+			r.ID = fmt.Sprint(i % 100)
 			reply, err := c.Run(t.Context(), r, OnQueued(func(Ticket) { inLine() }))
-			if err != nil || reply.Stdout != fmt.Sprint(i) {
+			if err != nil || reply.Stdout != r.ID {
 				t.Errorf("call %d got %+v (%v)", i, reply, err)
 			}
 		})

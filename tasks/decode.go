@@ -172,9 +172,10 @@ func integer(value any) (int64, bool) {
 	return int64(f), err == nil && f == math.Trunc(f) && math.Abs(f) <= 1<<53
 }
 
+// timestamp also takes the lower case, and the space for T, that RFC 3339 allows.
 func timestamp(value any) (time.Time, bool) {
 	s, _ := value.(string)
-	t, err := time.Parse(time.RFC3339Nano, strings.ToUpper(s))
+	t, err := time.Parse(time.RFC3339Nano, strings.Replace(strings.ToUpper(s), " ", "T", 1))
 	return t, err == nil
 }
 

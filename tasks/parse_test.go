@@ -152,7 +152,7 @@ func TestARejectionIsAddressedToTheSenderWherePossible(t *testing.T) {
 
 func TestAGoodRequestArrivesWholeWithCleanPaths(t *testing.T) {
 	task, err := tasks.Parse(tasks.TypeExecute, []byte(command(`"user_id":"u","meta":{"k":"v","gone":null},
-		"expires_at":"2030-01-02t16:04:05+01:00","timeout_ms":0,"stdin":"","cwd":"/home/agent/workspace/",
+		"expires_at":"2030-01-02 16:04:05+01:00","timeout_ms":0,"stdin":"","cwd":"/home/agent/workspace/",
 		"files":{"./a//b":"MTIzNA==","\ufffdC3\ufffdA9":""},"collect":["x/../y/","."],"network":null`)), smallLimits)
 	if err != nil {
 		t.Fatal(err)

@@ -25,7 +25,13 @@ func (a *app) ask(cmd *cobra.Command, send func(context.Context, session) (*task
 	})
 }
 
-func (a *app) changes(reply *tasks.Reply) string { return formatChanges(reply, a.StdoutIsTerminal) }
+func (a *app) changes(reply *tasks.Reply) string {
+	text := formatChanges(reply, a.StdoutIsTerminal)
+	if text == "" {
+		a.say("no files differ")
+	}
+	return text
+}
 
 func (a *app) historyCommand() *cobra.Command {
 	var r tasks.HistoryRequest

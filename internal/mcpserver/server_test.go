@@ -161,6 +161,7 @@ func TestCallsSentTogetherAreQueuedInOrder(t *testing.T) {
 	t.Parallel()
 	rdb, queue := testenv.Redis(t), testenv.Queue(t)
 	config := newConfig(t, queue)
+	config.Log = func(error) {}
 	in, out := serve(t, config)
 	fmt.Fprintln(in, `{"jsonrpc":"2.0","id":"hello","method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"test","version":"1"}}}`)
 	responses := bufio.NewReader(out)
