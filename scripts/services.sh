@@ -8,7 +8,13 @@ engine_run=/run/dashback-sandbox-$(cksum <<<"$root" | cut -d ' ' -f 1)
 
 start_engine() {
   if ! running "$dev/docker.pid" "$dev/docker"; then
-    have docker && docker info >/dev/null 2>&1 && return
+    if have docker && docker info >/dev/null 2>&1; then
+      # The workers know DOCKER_HOST, but not the command line's contexts.
+      DOCKER_HOST=${DOCKER_HOST:-$(docker context inspect --format '{{.Endpoints.docker.Host}}')}
+      return
+    fi
+    [ -S /var/run/docker.sock ] && [ ! -w /var/run/docker.sock ] &&
+      die "a Docker engine is running that you may not use; join the docker group and log in again"
     need dockerd docker.io
     need docker docker-cli
     [ -e /sys/kernel/security/apparmor ] && need apparmor_parser apparmor
@@ -64,7 +70,7 @@ write_env() {
     printf 'export SANDBOX_VFS_ROOT=%q\n' "$dev/vfs"
     printf 'export SANDBOX_QUEUE=sandbox\n'
     printf 'export SANDBOX_HTTP_ADDR=127.0.0.1:%s\n' "$(cat "$dev/http.port")"
-    if running "$dev/docker.pid" "$dev/docker"; then printf 'export DOCKER_HOST=%q\n' "$DOCKER_HOST"; fi
+    if [ "$DOCKER_HOST" != unix:///var/run/docker.sock ]; then printf 'export DOCKER_HOST=%q\n' "$DOCKER_HOST"; fi
   } | (umask 077 && cat >"$dev/env.new")
   mv "$dev/env.new" "$dev/env"
 }

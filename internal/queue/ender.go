@@ -15,7 +15,7 @@ import (
 
 // Ending is a request that will not run, or not run again.
 type Ending struct {
-	// Task has no Body when the request is invalid or its asynq task was deleted.
+	// Task has no Body when the request is invalid or huge, or its asynq task was deleted.
 	Task     tasks.Task
 	Error    *tasks.Error
 	Attempts int
@@ -41,7 +41,7 @@ func (q *Queue) ender(ctx context.Context, s Service) {
 }
 
 func (q *Queue) endAllDue(ctx context.Context, s Service) error {
-	for {
+	for s.CanEnd() {
 		due, err := q.run(ctx, dueScript).Slice()
 		if errors.Is(err, redis.Nil) {
 			return nil
@@ -52,14 +52,15 @@ func (q *Queue) endAllDue(ctx context.Context, s Service) error {
 		e := Ending{Attempts: int(due[6].(int64)), Waited: micros(due[7].(int64))}
 		e.Task, _ = tasks.Parse(text(2), payloadOf([]byte(text(8))), tasks.Limits{})
 		e.Task.CompanyID, e.Task.ID, e.Task.Hash = text(0), text(1), text(3)
-		e.Error = explain(text(4), text(5))
+		e.Error = explain(text(4), text(5), e.Attempts)
 		if err := s.End(ctx, e); err != nil {
 			return err
 		}
 	}
+	return nil
 }
 
-func explain(reason, detail string) *tasks.Error {
+func explain(reason, detail string, attempts int) *tasks.Error {
 	message := detail
 	switch reason {
 	case string(tasks.StatusCancelled):
@@ -67,11 +68,15 @@ func explain(reason, detail string) *tasks.Error {
 	case string(tasks.StatusExpired):
 		message = "the request waited past expires_at, behind the company's other commands or for a free worker, " +
 			"and did not run; send it again with a new id"
+		if attempts > 0 {
+			message = "the request lost its worker, and expires_at passed before it could start again; " +
+				"no changes were kept; send it again with a new id"
+		}
 	case tasks.CodeWorkerLost:
 		message = fmt.Sprintf("the request was given up after %s attempts that failed or lost their worker; "+
 			"no changes were kept; check the workers' logs", detail)
 	case tasks.CodeBacklogFull:
-		message = "the company's backlog is at its limit of " + detail + "; wait for earlier requests to finish"
+		message = "the company's backlog is at its limit of " + detail + "; send it again with a new id when earlier requests have finished"
 	}
 	return &tasks.Error{Code: reason, Message: message}
 }

@@ -10,7 +10,12 @@ import (
 	"github.com/dashback/sandbox/tasks"
 )
 
-const summaryCommandBytes = 1024
+const (
+	summaryCommandBytes = 1024
+	// A reply is kept for replyLife. Its waiting client has had it after readTime.
+	replyLife = time.Hour
+	readTime  = 5 * time.Second
+)
 
 // Result is a reply without its bulk, as the dashboard shows it.
 type Result struct {
@@ -63,10 +68,21 @@ func (q *Queue) finish(ctx context.Context, task tasks.Task, reply []byte, unlis
 	}
 	err := q.persist(ctx, func() error {
 		return q.run(ctx, finishScript, task.CompanyID, task.ID, reply, q.cfg.ReplyBytes,
-			task.Type, briefJSON, resultJSON, failedKey, unlisted).Err()
+			task.Type, briefJSON, resultJSON, failedKey, unlisted, replyLife.Milliseconds()).Err()
 	})
 	if err != nil {
 		return result, fmt.Errorf("publish the reply: %w", err)
 	}
 	return result, nil
+}
+
+// shedReplies makes room in a full Redis, where asynq can't dequeue. Postgres still has the replies.
+func (q *Queue) shedReplies(ctx context.Context) {
+	shed := 0
+	for keys := q.rdb.Scan(ctx, 0, tasks.ReplyKey(q.cfg.Name, "*", "*"), 1000).Iterator(); keys.Next(ctx); {
+		if q.rdb.PTTL(ctx, keys.Val()).Val() < replyLife-readTime {
+			shed += int(q.rdb.Unlink(ctx, keys.Val()).Val())
+		}
+	}
+	q.cfg.Logger.Error("Redis is out of memory; raise maxmemory, or lower the backlog and reply budgets", "replies_dropped", shed)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/dashback/sandbox/internal/backoff"
 )
@@ -50,13 +51,19 @@ func (p *pickup) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 			}
 			err := next(ctx, cmd)
 			switch {
-			case err == nil || redis.HasErrorPrefix(err, "NOSCRIPT"):
+			case err == nil:
 				p.pause = backoff.Pause{}
+				liftDeadline(cmd)
+				return nil
+			case redis.HasErrorPrefix(err, "NOSCRIPT"):
 				return err
 			case errors.Is(err, redis.Nil):
 				p.backlog = false
 			default:
 				p.backlog = false
+				if strings.Contains(err.Error(), "OOM ") {
+					p.queue.shedReplies(p.stop)
+				}
 				p.pause.Wait(p.stop) // asynq itself would try again at once.
 				return err
 			}
@@ -68,8 +75,20 @@ func (p *pickup) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 // isDequeue rests on the keys of asynq's private dequeue script, which a test pins.
 func (p *pickup) isDequeue(cmd redis.Cmder) bool {
 	args := cmd.Args()
-	return len(args) > 5 && args[0] == "evalsha" && args[2] == 4 &&
+	return len(args) > 5 && (args[0] == "evalsha" || args[0] == "eval") && args[2] == 4 &&
 		args[3] == p.queue.asynqKey("pending") && args[4] == p.queue.asynqKey("paused")
+}
+
+// liftDeadline overrides a stock client's Timeout and Deadline in the dequeued message. asynq would fail a
+// task that is past its deadline without calling the handler, and nobody would reply.
+func liftDeadline(cmd redis.Cmder) {
+	const timeoutField, deadlineField, day = 8, 9, 86400
+	if result, ok := cmd.(*redis.Cmd); ok {
+		fields := protowire.AppendVarint(protowire.AppendTag(nil, timeoutField, protowire.VarintType), day)
+		fields = protowire.AppendVarint(protowire.AppendTag(fields, deadlineField, protowire.VarintType), 0)
+		message, _ := result.Text()
+		result.SetVal(message + string(fields))
+	}
 }
 
 // await blocks for a while, and says whether a dequeue is worth trying.

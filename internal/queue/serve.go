@@ -28,6 +28,8 @@ type Service struct {
 	Handle func(context.Context, Delivery) error
 	// End stores and announces the outcome of a request that will not run.
 	End func(context.Context, Ending) error
+	// CanEnd says whether End would work. A worker that tried regardless would keep others from it.
+	CanEnd func() bool
 	// Healthy says whether the worker should take new tasks.
 	Healthy func() bool
 	// Warm says whether the company's files and container are at hand here.
@@ -64,7 +66,7 @@ func (q *Queue) Serve(ctx context.Context, s Service) error {
 	duties.Go(func() { q.ender(background, s) })
 	duties.Go(func() { q.listener(background, s) })
 
-	// asynq stops waiting for a handler whose task it cancels or times out, so handlers are counted here,
+	// asynq stops waiting for a handler whose task it cancels or gives up on, so handlers are counted here,
 	// and ignore asynq's context.
 	slots := semaphore.NewWeighted(int64(q.cfg.Concurrency))
 	server := asynq.NewServerFromRedisClient(broker, q.serverConfig())

@@ -36,7 +36,7 @@ func (q *Queue) sweep(ctx context.Context, s Service, announce bool) error {
 	info, _ := json.Marshal(s.Info)
 	round := sweepInterval * 4 / 5
 	n, err := q.run(ctx, sweepScript, q.cfg.Worker, aliveFor.Milliseconds(), round.Milliseconds(), announce, info,
-		q.cfg.BacklogRequests, q.cfg.BacklogBytes).Int64Slice()
+		q.cfg.BacklogRequests, q.cfg.BacklogBytes, q.cfg.MaxStrikes).Int64Slice()
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -61,6 +62,7 @@ func Load() (Settings, error) {
 		return s, fmt.Errorf("SANDBOX_TABLE_PATH_PREFIX is %q; set it to / or ./, or leave it unset", s.PathPrefix)
 	}
 	s.DefaultTimeout = min(s.DefaultTimeout, s.MaxTimeout)
+	s.DatabaseConns = cmp.Or(s.DatabaseConns, s.Concurrency+4)
 	if s.WorkerName == "" {
 		host, _ := os.Hostname()
 		s.WorkerName = fmt.Sprintf("%s-%d", host, os.Getpid())

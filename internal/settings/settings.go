@@ -23,7 +23,7 @@ type Settings struct {
 type Worker struct {
 	RedisURL      string     `envconfig:"SANDBOX_REDIS_URL" desc:"Required. Redis 6.2 or later, as in redis://user:password@host:6379/0. [Protocol](protocol.md) has the TLS and Sentinel forms."`
 	DatabaseURL   string     `envconfig:"SANDBOX_DATABASE_URL" desc:"Required. Postgres 13 or later, as in postgres://user:password@host:5432/database."`
-	DatabaseConns int        `envconfig:"SANDBOX_DATABASE_CONNECTIONS" default:"10" min:"2" desc:"The most Postgres connections that a worker opens."`
+	DatabaseConns int        `envconfig:"SANDBOX_DATABASE_CONNECTIONS" min:"0" desc:"The most Postgres connections that a worker opens. The default is its concurrency and 4 more, so that the health check never waits for one."`
 	Queue         string     `envconfig:"SANDBOX_QUEUE" default:"sandbox" desc:"The asynq queue. Send all of a company's requests to one queue."`
 	VFSRoot       string     `envconfig:"SANDBOX_VFS_ROOT" default:"data/sandbox-vfs" desc:"Where workers keep their caches, each in a folder of its own. It must hold nothing else."`
 	Concurrency   int        `envconfig:"SANDBOX_CONCURRENCY" default:"8" min:"1" max:"1024" desc:"How many commands a worker runs at once."`
@@ -82,7 +82,7 @@ type Table struct {
 // Queueing bounds what waits and what is kept in Redis.
 type Queueing struct {
 	Lease           time.Duration `envconfig:"SANDBOX_LEASE" default:"5s" min:"1s" max:"5m" desc:"How long a company stays locked after its worker's last sign of life. A takeover needs about a second more."`
-	MaxAttempts     int           `envconfig:"SANDBOX_MAX_ATTEMPTS" default:"3" min:"1" desc:"How many attempts may fail or lose their worker before a request ends as failed. Outages don't count."`
+	MaxAttempts     int           `envconfig:"SANDBOX_MAX_ATTEMPTS" default:"3" min:"1" desc:"How many attempts may fail or lose their worker before a request ends as failed. An attempt that a live worker hands back during an outage doesn't count."`
 	BacklogRequests int64         `envconfig:"SANDBOX_BACKLOG_REQUESTS" default:"10000" min:"1" desc:"A company's unfinished requests. Clients follow the worker that started last."`
 	BacklogBytes    Size          `envconfig:"SANDBOX_BACKLOG_BYTES" default:"256MiB" min:"1KiB" desc:"The size of a company's unfinished requests."`
 	ReplyBytes      Size          `envconfig:"SANDBOX_REPLY_BYTES" default:"128MiB" min:"1KiB" desc:"A company's budget for replies in Redis. The oldest go first, and stay in Postgres."`
@@ -97,8 +97,8 @@ type Network struct {
 	EgressAllow        []string `envconfig:"SANDBOX_EGRESS_ALLOW" desc:"Hosts that the egress mode may reach, with commas between them. It turns that mode on."`
 	EgressAllowAddrs   []string `envconfig:"SANDBOX_EGRESS_ALLOW_ADDRS" desc:"Private addresses or ranges that those hosts may resolve to."`
 	Bridge             bool     `envconfig:"SANDBOX_BRIDGE" default:"false" desc:"Turns on the bridge mode. Read [Network](network.md) first."`
-	NetworkConnections int      `envconfig:"SANDBOX_NETWORK_CONNECTIONS" default:"4096" min:"1" desc:"A command's connections through the gateway."`
-	NetworkBytes       Size     `envconfig:"SANDBOX_NETWORK_BYTES" default:"1GiB" min:"1KiB" desc:"A command's traffic through the gateway."`
+	NetworkConnections int      `envconfig:"SANDBOX_NETWORK_CONNECTIONS" default:"4096" min:"1" desc:"How many connections a command may open in all."`
+	NetworkBytes       Size     `envconfig:"SANDBOX_NETWORK_BYTES" default:"1GiB" min:"1KiB" desc:"What a command may send and receive in all."`
 }
 
 // HTTP describes the listener.

@@ -89,6 +89,9 @@ func (p *Proxy) FreezeAt(text string) <-chan struct{} { return p.setTrap(text, f
 // LoseReplyTo lets a message with this text through, and closes its connection in place of the answer.
 func (p *Proxy) LoseReplyTo(text string) <-chan struct{} { return p.setTrap(text, true) }
 
+// Disarm takes back a FreezeAt or LoseReplyTo that hasn't been met.
+func (p *Proxy) Disarm() { p.set(func() { p.trap = nil }) }
+
 // Refused counts the connections that came during cuts.
 func (p *Proxy) Refused() (n int) {
 	p.set(func() { n = p.refused })

@@ -65,7 +65,7 @@ func (j *job) judge(ctx context.Context, err error) (final *tasks.Error, blamele
 	// Another attempt would report such a command as interrupted, though it never ran.
 	unrepeatable := j.started && errors.Is(err, executor.ErrNotStarted)
 	if !unrepeatable {
-		if fit := j.health.check(ctx) == nil; !fit || isOutage(err) {
+		if j.health.check(ctx) != nil {
 			return nil, true
 		}
 		if !j.turn.LastChance {

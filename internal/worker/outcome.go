@@ -44,7 +44,7 @@ func setStatus(reply *tasks.Reply, status tasks.Status, message string) {
 func (w *worker) end(ctx context.Context, e queue.Ending) error {
 	ctx, cancel := context.WithTimeout(ctx, endTimeout)
 	defer cancel()
-	if e.Attempts > 0 && statusOf(e.Error) != tasks.StatusCancelled {
+	if statusOf(e.Error) != tasks.StatusCancelled {
 		prior, err := w.store.Lookup(ctx, e.Task.CompanyID, e.Task.ID)
 		if err != nil {
 			return err

@@ -4,6 +4,7 @@ package worker
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -66,6 +67,7 @@ func Run(ctx context.Context, s settings.Settings, log *slog.Logger) (err error)
 	return w.queue.Serve(ctx, queue.Service{
 		Handle:   w.handle,
 		End:      w.end,
+		CanEnd:   func() bool { return !isOutage(w.health.err()) },
 		Healthy:  func() bool { return w.health.err() == nil },
 		Warm:     func(company string) bool { return w.pool.Warm(w.cache.Path(company)) },
 		Purged:   w.cache.Drop,
@@ -97,7 +99,7 @@ func (w *worker) open(ctx context.Context) (err error) {
 	}
 	w.cache.SetWatch(s.FileEvents && w.pool.FileEvents())
 	w.health = &health{log: w.log, probes: []func(context.Context) error{
-		w.store.Check, w.pool.Check, func(context.Context) error { return probeDisk(w.cache.Dir()) },
+		w.checkStore, w.pool.Check, func(context.Context) error { return probeDisk(w.cache.Dir()) },
 	}}
 	return nil
 }
@@ -118,6 +120,15 @@ func (w *worker) shut() (err error) {
 	}
 	if w.queue != nil {
 		_ = w.queue.Close()
+	}
+	return err
+}
+
+// checkStore counts silence as an outage too.
+func (w *worker) checkStore(ctx context.Context) error {
+	err := w.store.Check(ctx)
+	if errors.Is(err, context.DeadlineExceeded) && !isOutage(err) {
+		return fmt.Errorf("%w: %w", vfs.ErrUnavailable, err)
 	}
 	return err
 }

@@ -14,7 +14,7 @@ import (
 
 var (
 	seed      = flag.Uint64("seed", 1, "the seed of the load and the fault schedule")
-	commands  = flag.Int("commands", 400, "how many commands to send")
+	commands  = flag.Int("commands", 400, "how many commands to send, and more until every kind of fault has come")
 	companies = flag.Int("companies", 5, "how many companies send them")
 	workers   = flag.Int("workers", 3, "how many workers run them")
 	rate      = flag.Float64("rate", 20, "commands a second, over all companies")
@@ -31,11 +31,14 @@ func TestTheGuaranteesHoldUnderFaults(t *testing.T) {
 	idle := f.goroutines()
 
 	l := startLoad(f)
-	injected := f.injectUntil(l.sent, rand.New(rand.NewPCG(*seed, 0)))
+	injected := f.injectUntil(l.sent, l.covered, rand.New(rand.NewPCG(*seed, 0)))
 	l.await()
 	l.askAgain()
 
-	violations := slices.Concat(check(l.requests(), f.logs()), f.leftovers(idle))
+	violations := check(l.requests(), f.logs())
+	if *without == "" {
+		violations = slices.Concat(violations, checkProgress(l.requests()), f.checkTakeovers(), f.leftovers(idle))
+	}
 	statuses := map[string]int{}
 	for _, r := range l.requests() {
 		if len(r.replies) > 0 {

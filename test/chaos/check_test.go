@@ -13,6 +13,8 @@ import (
 type request struct {
 	tasks.Request
 	replies []*tasks.Reply
+	// ordinary says that nothing but a fault could keep it from being committed.
+	ordinary bool
 	// orderless says that Redis lost its data while the request was out, which ends the promise of order.
 	orderless bool
 	// vanished says that Redis forgot the request at some other time.
@@ -66,6 +68,20 @@ func check(requests []*request, logs map[string][]string) (violations []string) 
 		violations = append(violations, name+" appears, and was never that company's request")
 	}
 	return violations
+}
+
+// checkProgress keeps a fleet from passing by failing everything. Three faults in a row may fail a request.
+func checkProgress(requests []*request) []string {
+	var lost []string
+	for _, r := range requests {
+		if r.ordinary && len(r.replies) > 0 && !r.replies[0].Committed {
+			lost = append(lost, fmt.Sprintf("%s %s was %s: %v", r.CompanyID, r.ID, r.replies[0].Status, r.replies[0].Error))
+		}
+	}
+	if len(lost) <= len(requests)/200 {
+		return nil
+	}
+	return lost
 }
 
 func TestTheCheckerFindsEachKindOfViolation(t *testing.T) {

@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -29,8 +30,8 @@ func (f *fleet) faults() []fault {
 		return func(_ *member, length time.Duration) { outage(s.Stop, s.Restart, length/2) }
 	}
 	faults := []fault{
-		{"kill", func(m *member, _ time.Duration) { f.kill(m, "echo $RANDOM", m.toPostgres) }},
-		{"kill after a commit", func(m *member, _ time.Duration) { f.kill(m, `"summary":true`, m.toRedis) }},
+		{"kill before a commit", func(*member, time.Duration) { f.kill(f.catch(toPostgres, "echo $RANDOM")) }},
+		{"kill after a commit", func(*member, time.Duration) { f.kill(f.catch(toRedis, `"summary":true`)) }},
 		{"pause", func(m *member, length time.Duration) {
 			outage(func() { m.Signal(syscall.SIGSTOP) }, func() { m.Signal(syscall.SIGCONT) }, length)
 		}},
@@ -51,16 +52,17 @@ func (f *fleet) faults() []fault {
 	return faults
 }
 
-// injectUntil goes through every kind of fault in shuffled rounds: one whole round, and on until done.
-func (f *fleet) injectUntil(done <-chan struct{}, random *rand.Rand) map[string]int {
+// injectUntil goes through every kind of fault in shuffled rounds, and closes covered after the first.
+func (f *fleet) injectUntil(done <-chan struct{}, covered chan<- struct{}, random *rand.Rand) map[string]int {
 	injected, faults := map[string]int{}, f.faults()
-	for {
+	for round := 0; ; round++ {
+		if round == 1 {
+			close(covered)
+		}
 		for _, i := range random.Perm(len(faults)) {
 			select {
 			case <-done:
-				if len(injected) == len(faults) {
-					return injected
-				}
+				return injected
 			case <-time.After(time.Duration(random.Int64N(int64(*lease / 3)))):
 			}
 			// From well within the lease to well past it.
@@ -71,19 +73,42 @@ func (f *fleet) injectUntil(done <-chan struct{}, random *rand.Rand) map[string]
 	}
 }
 
-// catchAt stops a link when it carries this text, or after a while if the worker has no work.
-func catchAt(link *testenv.Proxy, text string) {
+func toRedis(m *member) *testenv.Proxy    { return m.toRedis }
+func toPostgres(m *member) *testenv.Proxy { return m.toPostgres }
+
+// catch freezes the first worker's link that carries this text. If the load ends first, any will do.
+func (f *fleet) catch(link func(*member) *testenv.Proxy, text string) (*member, *testenv.Proxy) {
+	var traps []<-chan struct{}
+	for _, m := range f.members {
+		traps = append(traps, link(m).FreezeAt(text))
+	}
+	caught := 0
+	for deadline := time.Now().Add(15 * time.Second); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		if i := slices.IndexFunc(traps, sprung); i >= 0 {
+			caught = i
+			break
+		}
+	}
+	for i, m := range f.members {
+		if link(m).Disarm(); i != caught {
+			link(m).Mend()
+		}
+	}
+	return f.members[caught], link(f.members[caught])
+}
+
+func sprung(c <-chan struct{}) bool {
 	select {
-	case <-link.FreezeAt(text):
-	case <-time.After(time.Second):
-		link.FreezeAt("\x00 never \x00")
+	case <-c:
+		return true
+	default:
+		return false
 	}
 }
 
 // kill strikes while the worker holds a company, and times how long until another has that in hand.
-func (f *fleet) kill(m *member, text string, link *testenv.Proxy) {
+func (f *fleet) kill(m *member, link *testenv.Proxy) {
 	ctx := f.t.Context()
-	catchAt(link, text)
 	m.Kill()
 	start := time.Now()
 	link.Cut()
@@ -112,8 +137,8 @@ func (f *fleet) kill(m *member, text string, link *testenv.Proxy) {
 
 // loseRedisData holds a worker's commit back while Redis forgets its lock and others go on. Only the
 // fence in Postgres then stands between that commit and theirs.
-func (f *fleet) loseRedisData(m *member, _ time.Duration) {
-	catchAt(m.toPostgres, "echo $RANDOM")
+func (f *fleet) loseRedisData(*member, time.Duration) {
+	m, _ := f.catch(toPostgres, "echo $RANDOM")
 	m.Signal(syscall.SIGSTOP)
 	f.losses.Add(1)
 	if err := f.rdb.FlushAll(f.t.Context()).Err(); err != nil {

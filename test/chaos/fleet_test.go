@@ -157,10 +157,18 @@ func (f *fleet) leftovers(idle []int) []string {
 			left = append(left, fmt.Sprintf("%s left %d containers (%v)", m.Name, n, err))
 		}
 	}
-	if *without == "" && len(f.takeovers) > 0 && *lease == 5*time.Second && slices.Max(f.takeovers) > 10*time.Second {
-		left = append(left, "a takeover took over 10 s")
-	}
 	return left
+}
+
+// checkTakeovers holds them to 5 s past the lease, which with the default one is 10 s.
+func (f *fleet) checkTakeovers() []string {
+	if len(f.takeovers) == 0 {
+		return []string{"no kill caught a worker that held a company"}
+	}
+	if longest := slices.Max(f.takeovers); longest > *lease+5*time.Second {
+		return []string{fmt.Sprint("a takeover took ", longest)}
+	}
+	return nil
 }
 
 func settle(look func() []string) []string {

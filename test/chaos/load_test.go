@@ -22,13 +22,15 @@ type load struct {
 	ctx   context.Context
 	stop  context.CancelFunc
 	// sent is closed when the last command has been enqueued.
-	sent      chan struct{}
+	sent chan struct{}
+	// covered is closed when every kind of fault has come. The load lasts at least that long.
+	covered   chan struct{}
 	byCompany [][]*request
 	waiters   sync.WaitGroup
 }
 
 func startLoad(f *fleet) *load {
-	l := &load{fleet: f, sent: make(chan struct{}), byCompany: make([][]*request, *companies)}
+	l := &load{fleet: f, sent: make(chan struct{}), covered: make(chan struct{}), byCompany: make([][]*request, *companies)}
 	l.ctx, l.stop = context.WithCancel(f.t.Context())
 	var senders sync.WaitGroup
 	for company := range *companies {
@@ -45,7 +47,7 @@ func (l *load) requests() []*request { return slices.Concat(l.byCompany...) }
 
 func (l *load) send(company int, random *rand.Rand) {
 	gap := float64(time.Second) * float64(*companies) / *rate
-	for n := company; n < *commands && backoff.Sleep(l.ctx, time.Duration(random.Float64()*2*gap)); n += *companies {
+	for n := company; (n < *commands || !sprung(l.covered)) && backoff.Sleep(l.ctx, time.Duration(random.Float64()*2*gap)); n += *companies {
 		r := &request{Request: tasks.Request{CompanyID: fmt.Sprint("company", company), ID: fmt.Sprint("n", n)}}
 		r.Command = fmt.Sprintf("echo %s >> log; sleep 0.0%d; echo $RANDOM", r.ID, random.IntN(10))
 		cancel := false
@@ -61,6 +63,7 @@ func (l *load) send(company int, random *rand.Rand) {
 		case 4:
 			cancel = true
 		}
+		r.ordinary = !cancel && r.Commit == "" && r.ExpiresAt.IsZero()
 		l.byCompany[company] = append(l.byCompany[company], r)
 		losses := l.fleet.losses.Load()
 		ticket := l.enqueue(r)

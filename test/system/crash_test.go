@@ -5,6 +5,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/hibiken/asynq"
@@ -184,13 +185,14 @@ func TestALostAnswerIsLookedUpNotGuessed(t *testing.T) {
 	f := newFleet(t)
 	_, toRedis, toPostgres := f.proxied()
 	f.prints("acme", "touch log", "")
+	f.drained()
 	for i, lose := range []func() <-chan struct{}{
 		func() <-chan struct{} { return toRedis.LoseReplyTo("bash:execute") },
-		func() <-chan struct{} { return toPostgres.LoseReplyTo(">> log") },
+		func() <-chan struct{} { return toPostgres.LoseReplyTo("# appends") },
 		func() <-chan struct{} { return toRedis.LoseReplyTo(`"summary":true`) },
 	} {
 		step := lose()
-		if reply := f.prints("acme", fmt.Sprint("echo ", i, " >> log"), ""); !reply.Committed || reply.Attempts != 1 {
+		if reply := f.prints("acme", fmt.Sprint("echo ", i, " >> log # appends"), ""); !reply.Committed || reply.Attempts != 1 {
 			t.Errorf("case %d got %+v", i, reply)
 		}
 		f.reached(step)
@@ -247,4 +249,29 @@ func TestARollingRestartUnderLoadFailsAndRepeatsNothing(t *testing.T) {
 	for i := range 3 {
 		f.holds(fmt.Sprint("c", i), "f="+strings.Repeat("x", 20))
 	}
+}
+
+func TestWhatExpiresAfterACrashNeverStartsAgainAndIsToldTruly(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, "SANDBOX_REDIS_URL="+redistest.Start(t).URL())
+	api := []string{"SANDBOX_API_URL=http://" + redistest.FreeAddr(t), "SANDBOX_JWT_SECRET=" + strings.Repeat("hush", 8)}
+	victim := f.start(append(api, shortLease)...)
+	online := tasks.Request{CompanyID: "online", ID: "x", Command: gated, Network: tasks.NetworkAPI}
+	f.enqueue(online)
+	f.running(victim, "online")
+	expires := time.Now().Add(3 * time.Second)
+	offline := f.enqueue(tasks.Request{CompanyID: "offline", Command: gated, ExpiresAt: expires})
+	f.running(victim, "offline")
+	victim.Kill()
+	time.Sleep(time.Until(expires))
+
+	f.must(f.inspector.PauseQueue(f.site.Queue))
+	f.start(api...)
+	if reply := f.wait(offline, tasks.StatusExpired); strings.Contains(reply.Error.Message, "did not run") {
+		t.Errorf("got %v", reply.Error)
+	}
+	// Only Postgres then knows that the other one had started.
+	f.must(f.rdb.FlushAll(f.ctx()).Err())
+	online.ExpiresAt = expires
+	f.run(online, tasks.StatusInterrupted)
 }

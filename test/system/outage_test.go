@@ -93,6 +93,7 @@ func TestABrokenWorkerTakesNoWorkAndDoesNotSpin(t *testing.T) {
 				link.Cut()
 			} else {
 				f.must(os.Rename(w.Cache, w.Cache+".gone"))
+				f.must(os.WriteFile(w.Cache, nil, 0o600))
 			}
 			start := time.Now()
 			// This may come before the worker knows, and must not pay for that with its one attempt.
@@ -114,6 +115,7 @@ func TestABrokenWorkerTakesNoWorkAndDoesNotSpin(t *testing.T) {
 				}
 				link.Mend()
 			} else {
+				f.must(os.Remove(w.Cache))
 				f.must(os.Rename(w.Cache+".gone", w.Cache))
 			}
 			f.wait(early, tasks.StatusCompleted)
@@ -165,4 +167,60 @@ func TestAnIdleOrPausedWorkerBlocksInsteadOfPolling(t *testing.T) {
 	quiet("paused")
 	f.must(f.inspector.UnpauseQueue(f.site.Queue))
 	f.wait(ticket, tasks.StatusCompleted)
+}
+
+func TestAWorkerWhosePostgresFallsSilentLeavesTheWorkToOthers(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	broken, _, toPostgres := f.proxied()
+	step := toPostgres.FreezeAt("# stuck")
+	ticket := f.send("acme", "echo x >> f # stuck")
+	f.reached(step)
+	healthy := f.start()
+	if reply := f.wait(ticket, tasks.StatusCompleted); reply.Worker != healthy.Name {
+		t.Errorf("%s ran it", reply.Worker)
+	}
+	f.must(f.inspector.PauseQueue(f.site.Queue))
+	for range 5 {
+		f.run(tasks.Request{CompanyID: "acme", Command: "true", ExpiresAt: time.Now()}, tasks.StatusExpired)
+	}
+	if strings.Contains(broken.Logs(), "could not end") {
+		t.Error("the broken worker took endings from the healthy one")
+	}
+	broken.Stop()
+	toPostgres.Mend()
+	f.holds("acme", "f=x\n")
+}
+
+func TestAFullRedisIsDrained(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, "SANDBOX_REDIS_URL="+redistest.Start(t).URL())
+	f.start()
+	for range 6 {
+		f.wait(f.send("loud", "yes | head -c 1M"), tasks.StatusCompleted)
+	}
+	f.must(f.inspector.PauseQueue(f.site.Queue))
+	unwanted, wanted := f.send("acme", "echo no"), f.send("acme", "echo yes")
+	used, _ := strconv.Atoi(regexp.MustCompile(`used_memory:(\d+)`).FindStringSubmatch(f.rdb.Info(f.ctx(), "memory").Val())[1])
+	f.must(f.rdb.ConfigSet(f.ctx(), "maxmemory", strconv.Itoa(used-4<<20)).Err())
+	if _, err := f.client.Enqueue(f.ctx(), tasks.Request{CompanyID: "acme", Command: "true"}); err == nil || !strings.Contains(err.Error(), "memory") {
+		t.Errorf("a full Redis took a request, or didn't say why not: %v", err)
+	}
+
+	f.must(f.client.Cancel(f.ctx(), unwanted))
+	f.wait(unwanted, tasks.StatusCancelled)
+	f.must(f.inspector.UnpauseQueue(f.site.Queue))
+	f.wait(wanted, tasks.StatusCompleted)
+}
+
+func TestAWorkerNeedsOnlyItsQueuesKeys(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t, "user worker on >secret ~asynq:* ~sandbox:* &asynq:* &sandbox:* +@all -@admin -@dangerous")
+	f := newFleet(t, "SANDBOX_REDIS_URL="+server.URL())
+	w := f.start("SANDBOX_REDIS_URL=redis://worker:secret@" + server.Addr)
+	f.prints("acme", "echo hi", "hi\n")
+	f.drained()
+	if logs := w.Logs(); strings.Contains(logs, "NOPERM") {
+		t.Error(logs)
+	}
 }

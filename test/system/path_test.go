@@ -202,8 +202,9 @@ func TestOneWorker(t *testing.T) {
 		}
 	})
 
-	test("asynq's own timeout doesn't end or repeat a command", func(t *testing.T, f *fleet, company string) {
-		id := f.stock(`{"company_id":"`+company+`","command":"sleep 3; echo x >> f"}`, asynq.Timeout(time.Second), asynq.MaxRetry(0))
+	test("asynq's own timeout and deadline don't end or repeat a command", func(t *testing.T, f *fleet, company string) {
+		id := f.stock(`{"company_id":"`+company+`","command":"sleep 1.5; echo x >> f"}`,
+			asynq.Timeout(time.Second), asynq.Deadline(time.Now().Add(-time.Minute)), asynq.MaxRetry(0))
 		if reply := f.replyAt(company, id, tasks.StatusCompleted); reply.Attempts != 1 {
 			t.Errorf("it took %d attempts", reply.Attempts)
 		}

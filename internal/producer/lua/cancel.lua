@@ -3,6 +3,7 @@
 local r = request(ARGV[2], ARGV[3])
 
 if redis.call('EXISTS', r.key) == 1 then
+  pass_memory_limit()
   mark_ending(r, 'cancelled', 'caller')
   return 'cancelling'
 end

@@ -23,6 +23,10 @@ local function request(company, id)
   }
 end
 
+-- At maxmemory Redis refuses a script only if its first write could take memory. Those that lead to
+-- memory being freed begin with this.
+local function pass_memory_limit() redis.call('UNLINK', prefix .. 'nothing') end
+
 local function task_key(task) return asynq .. 't:' .. task end
 
 local function task_state(task) return redis.call('HGET', task_key(task), 'state') end
@@ -40,10 +44,12 @@ local function number_field(field, n) return string.char(field * 8) .. varint(n)
 
 local function bytes_field(field, s) return string.char(field * 8 + 2) .. varint(#s) .. s end
 
--- asynq's TaskMessage. Its retries and timeout are only a safety net, beyond the reach of our own.
+-- asynq's own retries and timeout are only a safety net, beyond the reach of ours.
+local function task_identity(task) return bytes_field(3, task) .. number_field(5, 25) .. number_field(8, 86400) end
+
+-- asynq's TaskMessage.
 local function task_message(task, task_type, payload)
-  return bytes_field(1, task_type) .. bytes_field(2, payload) ..
-      (bytes_field(3, task) .. bytes_field(4, queue) .. number_field(5, 25) .. number_field(8, 86400))
+  return bytes_field(1, task_type) .. bytes_field(2, payload) .. (task_identity(task) .. bytes_field(4, queue))
 end
 
 -- No two deliveries share a task id, so that a late acknowledgement can't hit a newer one.
@@ -119,6 +125,7 @@ end
 local function notice_removal(r, task)
   local state, claimed = unpack(redis.call('HMGET', task_key(task), 'state', 'claimed'))
   if not state or (state == 'archived' and not claimed) then
+    pass_memory_limit()
     mark_ending(r, 'cancelled', 'operator')
     return true
   end

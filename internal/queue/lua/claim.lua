@@ -36,7 +36,7 @@ if holder ~= token then -- Otherwise this very call is being repeated.
     mark_ending(r, rejection, complaint)
   elseif strikes >= tonumber(max_strikes) then
     mark_ending(r, 'worker_lost', strikes)
-  elseif now > expires + (strikes > 0 and TAKEOVER_GRACE or 0) then
+  elseif now > tonumber(expires) then
     mark_ending(r, 'expired', '')
   end
   if holder or not is_head(r) or redis.call('HEXISTS', r.key, 'ending') == 1 then
@@ -49,6 +49,5 @@ if holder ~= token then -- Otherwise this very call is being repeated.
   redis.call('SET', r.lock, token, 'PX', lease_ms)
   redis.call('HSET', r.key, 'lock', token, 'attempts', attempt, 'strikes', strikes, 'strike:' .. token, 1)
   redis.call('HSET', task_key(task), 'claimed', 1)
-  redis.call('ZADD', prefix .. 'due', int(expires + TAKEOVER_GRACE), r.name)
 end
 return { 'run', id, attempt, strikes, math.floor(now * 1000 - enqueued) }

@@ -2,7 +2,8 @@
 local r, reply, budget = request(ARGV[2], ARGV[3]), ARGV[4], tonumber(ARGV[5])
 local task_type, summary, result, failed_key, unlisted = unpack(ARGV, 6, 10)
 
-local KEEP_MS, ENTRY_BYTES, LARGEST_MESSAGE, MOST_SUMMARIES = 3600000, 400, 65536, 10000
+local KEEP_MS = tonumber(ARGV[11])
+local ENTRY_BYTES, LARGEST_MESSAGE, MOST_SUMMARIES = 400, 65536, 10000
 
 -- The oldest replies go first when a company's are over budget. The newest always stays.
 local function keep_reply()

@@ -3,12 +3,12 @@ local r, token, task, blameless = request(ARGV[2], ARGV[3]), ARGV[4], ARGV[5], A
 
 if redis.call('HDEL', r.key, 'strike:' .. token) == 0 then return 0 end
 
-local current, lock, expires, ending = unpack(redis.call('HMGET', r.key, 'task', 'lock', 'expires', 'ending'))
-local strikes = redis.call('HINCRBY', r.key, 'strikes', blameless and -1 or 0)
+local current, lock, ending = unpack(redis.call('HMGET', r.key, 'task', 'lock', 'ending'))
+if blameless then redis.call('HINCRBY', r.key, 'strikes', -1) end
 if lock ~= token then return 0 end
 
 redis.call('DEL', r.lock)
-if ending or strikes == 0 then redis.call('ZADD', prefix .. 'due', ending and 0 or expires, r.name) end
+if ending then redis.call('ZADD', prefix .. 'due', 0, r.name) end
 if current == task and task_state(task) == 'active' then
   make_pending(replace_task(r, task))
 else

@@ -1,6 +1,6 @@
 -- Says that a worker is alive and, in one worker's call out of each round, frees what is stuck.
 -- Returns {takeovers, requests due, live workers}.
-local worker, alive_ms, round_ms, announce, info, backlog_requests, backlog_bytes = unpack(ARGV, 2, 8)
+local worker, alive_ms, round_ms, announce, info, backlog_requests, backlog_bytes, max_strikes = unpack(ARGV, 2, 9)
 
 -- How long a task may be active with no claim before its worker is taken for dead.
 local UNCLAIMED_MS, SETTINGS_MS = 4000, 7 * 86400000
@@ -27,6 +27,10 @@ local function rescue(task)
   if not (current and claimed) then
     if not noticed then redis.call('HSET', task_key(task), 'noticed', int(now)) end
     if not noticed or now - noticed < UNCLAIMED_MS then return end
+  end
+  if current and not claimed then -- Reading the payload may be what killed the worker.
+    local strikes = redis.call('HINCRBY', r.key, 'strikes', 1)
+    if strikes >= tonumber(max_strikes) then mark_ending(r, 'worker_lost', strikes) end
   end
   if current or not (spent or r) then
     make_pending(current and replace_task(r, task) or copy_task(task))
