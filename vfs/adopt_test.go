@@ -103,6 +103,11 @@ func TestEverythingWorksThroughPgBouncerAsAnOrdinaryRole(t *testing.T) {
 	store := migrateTogether(t, d, pooled)
 	core(t, store, "acme", put)
 	faithful(t, [2]worker{newWorker(t, store, CacheConfig{Watch: true}), newWorker(t, store, CacheConfig{})})
+	j := newWorker(t, store, CacheConfig{}).begin(t, "bulk")
+	j.sh(t, "touch {1..1100}")
+	d.put(t, "bulk", "7", "host")
+	mentions(t, j.commit(t).Warnings, `"7" also changed`)
+	same(t, "rows of a large commit", len(d.rows(t, "bulk")), 1100)
 	for _, mode := range []string{"exec", "simple_protocol"} {
 		core(t, d.store(t, Config{URL: pooled + "&default_query_exec_mode=" + mode}), "acme", put)
 	}

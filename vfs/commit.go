@@ -43,6 +43,17 @@ type states struct {
 	refs   [][]byte
 }
 
+// newBatch sizes the arrays once, because growing them would leave several times their size as garbage.
+func newBatch(n int) batch {
+	newStates := func() states {
+		return states{make([]string, 0, n), make([]int32, 0, n), make([]int64, 0, n), make([][]byte, 0, n)}
+	}
+	return batch{
+		paths: make([]string, 0, n), rewritten: make([]bool, 0, n), contents: make([][]byte, n),
+		before: newStates(), after: newStates(),
+	}
+}
+
 func (s *states) add(state folder.State) {
 	s.kinds, s.modes = append(s.kinds, kindNames[state.Kind]), append(s.modes, int32(state.Mode))
 	s.mtimes, s.refs = append(s.mtimes, state.MTime), append(s.refs, append([]byte{}, state.Ref...))
@@ -53,6 +64,9 @@ func (s *states) add(state folder.State) {
 // that was stored first, in which case nothing is kept. After ErrUnavailable it can be called again.
 func (w *Workspace) Commit(ctx context.Context, record Record) ([]byte, error) {
 	began := time.Now()
+	if err := w.usable(); err != nil {
+		return nil, err
+	}
 	if !w.scanned {
 		if _, err := w.Scan(ctx); err != nil {
 			return nil, err
@@ -84,7 +98,7 @@ func (w *Workspace) Commit(ctx context.Context, record Record) ([]byte, error) {
 	stored, ours, err := w.store.submit(ctx, sub)
 	switch {
 	case ours:
-		w.committed = true
+		w.committed, w.at.own, w.pending = true, sub.token, nil
 	case errors.Is(err, errUnstaged) || !errors.Is(err, ErrUnavailable):
 		w.pending = nil
 		w.unstage(ctx, sub)
@@ -110,7 +124,7 @@ func (w *Workspace) prepare(ctx context.Context) (*submission, error) {
 	if len(w.changes) == 0 {
 		return sub, nil
 	}
-	sub.contents = make([][]byte, len(w.changes))
+	sub.batch = newBatch(len(w.changes))
 	stage := stager{store: w.store, company: w.company, sub: sub}
 	var inline, replaced int64
 	err := w.folder.With(func(root *tree.Root) error {

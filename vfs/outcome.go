@@ -10,6 +10,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
 	"github.com/dashback/sandbox/tasks"
 )
 
@@ -112,11 +115,16 @@ func (s *Store) submit(ctx context.Context, sub *submission) (reply []byte, ours
 	}
 	var verdict string
 	var detail []byte
-	call := func() error {
-		return s.pool.QueryRow(ctx, b.sql["commit"], r.CompanyID, r.ID, sub.counter, sub.token, reply, entry,
-			labels, listed, sub.versions, sub.keptBytes, sub.yield, sub.pieces, sub.paths, sub.rewritten, sub.contents,
-			sub.before.kinds, sub.before.modes, sub.before.mtimes, sub.before.refs,
-			sub.after.kinds, sub.after.modes, sub.after.mtimes, sub.after.refs).Scan(&verdict, &detail)
+	args := []any{r.CompanyID, r.ID, sub.counter, sub.token, reply, entry,
+		labels, listed, sub.versions, sub.keptBytes, sub.yield, sub.pieces, sub.paths, sub.rewritten, sub.contents,
+		sub.before.kinds, sub.before.modes, sub.before.mtimes, sub.before.refs,
+		sub.after.kinds, sub.after.modes, sub.after.mtimes, sub.after.refs}
+	call := func() (err error) {
+		if len(sub.paths) > 1000 {
+			verdict, detail, err = s.callLarge(ctx, b.sql["commit"], args)
+			return err
+		}
+		return s.pool.QueryRow(ctx, b.sql["commit"], args...).Scan(&verdict, &detail)
 	}
 	// A duplicate is the host's insert of the same path, unless it keeps coming back.
 	for range 5 {
@@ -152,6 +160,31 @@ func (s *Store) submit(ctx context.Context, sub *submission) (reply []byte, ours
 		return nil, false, errors.Join(ErrUnavailable, errors.New("the request's outcome was removed while it was read"))
 	}
 	return nil, false, ErrConflict
+}
+
+// callLarge gives each argument a buffer of its own. pgx appends them all to one, and keeps every copy that
+// it outgrows, which for a full workspace is several times their size.
+func (s *Store) callLarge(ctx context.Context, sql string, args []any) (verdict string, detail []byte, err error) {
+	err = s.pool.AcquireFunc(ctx, func(pooled *pgxpool.Conn) error {
+		conn, binary := pooled.Conn(), []int16{pgx.BinaryFormatCode}
+		statement, err := conn.PgConn().Prepare(ctx, "", sql, nil)
+		if err != nil {
+			return err
+		}
+		values := make([][]byte, len(args))
+		for i, arg := range args {
+			if values[i], err = conn.TypeMap().Encode(statement.ParamOIDs[i], pgx.BinaryFormatCode, arg, []byte{}); err != nil {
+				return err
+			}
+		}
+		result := conn.PgConn().ExecParams(ctx, sql, values, statement.ParamOIDs, binary, binary)
+		for result.NextRow() {
+			verdict, detail = string(result.Values()[0]), slices.Clone(result.Values()[1])
+		}
+		_, err = result.Close()
+		return err
+	})
+	return verdict, detail, err
 }
 
 // entry gives what the history shows, and what it is filtered by. All are nil for a read.

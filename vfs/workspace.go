@@ -122,7 +122,6 @@ func (w *Workspace) settle() {
 }
 
 func (w *Workspace) accept() error {
-	w.at.own = w.pending.token
 	for _, c := range w.changes {
 		if c.Rewritten && c.After.Kind == tree.File {
 			w.cache.filesCommitted.Add(1)
@@ -133,5 +132,6 @@ func (w *Workspace) accept() error {
 		// What was in their way may have gone.
 		maps.Copy(w.folder.Stale(), w.shadowed)
 	}
+	w.changes = nil
 	return w.folder.Accept()
 }

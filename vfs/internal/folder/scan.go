@@ -120,7 +120,8 @@ func (f *Folder) Accept() error {
 		return nil
 	}
 	return f.change(func() error {
-		for _, c := range f.findings {
+		for i, c := range f.findings {
+			f.findings[i] = nil // The index takes its place in memory.
 			if err := f.accept(c); err != nil {
 				return err
 			}
