@@ -12,9 +12,11 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sys/unix"
 
 	"github.com/dashback/sandbox/internal/testenv"
 	"github.com/dashback/sandbox/tasks"
+	"github.com/dashback/sandbox/vfs/internal/tree"
 )
 
 type queryCounter struct{ atomic.Int64 }
@@ -209,5 +211,27 @@ func TestAHydrationThatIsCutShortLosesNothing(t *testing.T) {
 		ws.Close()
 		same(t, "changes", w.run(t, "acme", "true").Changes, tasks.Changes{})
 		same(t, "files", w.picture(t, "acme"), first.picture(t, "acme"))
+	}
+}
+
+func TestAWriteThroughMmapToAnOldFileIsFound(t *testing.T) {
+	t.Parallel()
+	store := newDatabase(t).store(t, Config{})
+	tmpfs, err := os.MkdirTemp("/dev/shm", "vfs")
+	check(t, err)
+	t.Cleanup(func() { check(t, os.RemoveAll(tmpfs)) })
+	for _, config := range []CacheConfig{{}, {Watch: true}, {Root: tmpfs}, {Root: tmpfs, Watch: true}} {
+		w, company := newWorker(t, store, config), testenv.Name("c")
+		w.run(t, company, "echo 1 > f")
+		time.Sleep(2 * tree.Tick) // A younger file is read whatever its times say.
+		j := w.begin(t, company)
+		file, err := os.OpenFile(j.Dir()+"/f", os.O_RDWR, 0)
+		check(t, err)
+		page, err := unix.Mmap(int(file.Fd()), 0, 2, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+		check(t, err)
+		same(t, "content", string(page), "1\n")
+		page[0] = '2'
+		check(t, errors.Join(unix.Munmap(page), file.Close()))
+		same(t, fmt.Sprintf("%+v", config), j.commit(t).Changes.Modified, []string{"f"})
 	}
 }
