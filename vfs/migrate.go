@@ -61,7 +61,7 @@ func (s *Store) migrate(ctx context.Context, adopt bool) error {
 	if err != nil {
 		return err
 	}
-	works, err := s.triggerWorks(ctx, b)
+	works, err := s.triggerWorks(ctx, s.pool, b)
 	switch {
 	case err != nil:
 	case adopt:
@@ -191,8 +191,8 @@ func (s *Store) runGoose(ctx context.Context) error {
 	return err
 }
 
-func (s *Store) triggerWorks(ctx context.Context, b *binding) (works bool, err error) {
-	err = s.pool.QueryRow(ctx, b.sql["trigger_works"], b.Table, b.Schema).Scan(&works)
+func (s *Store) triggerWorks(ctx context.Context, db querier, b *binding) (works bool, err error) {
+	err = db.QueryRow(ctx, b.sql["trigger_works"], b.Table, b.Schema).Scan(&works)
 	return works, s.failure(ctx, "look for the triggers on "+b.Table, err)
 }
 

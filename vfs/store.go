@@ -14,21 +14,18 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
-	"golang.org/x/sys/unix"
 )
 
 // Config describes the database. Every field but URL has a default.
 type Config struct {
 	URL string
-	// MaxConns bounds the connections. The default is 16.
+	// MaxConns bounds the connections, but for one that Check opens when all are busy. The default is 16.
 	MaxConns int
 	Table    Table
 	// HistoryAge is how long a command can be listed and undone. The default is 7 days.
@@ -54,8 +51,9 @@ const defaultTable = "modelvfs"
 
 // Store is the database. Migrate or Adopt must succeed before anything else is called.
 type Store struct {
-	config Config
-	pool   *pgxpool.Pool
+	config  Config
+	pool    *pgxpool.Pool
+	sockets *sockets
 	// schema holds our own tables.
 	schema string
 	// logAge is how long a cache can lie idle and still catch up from the change log.
@@ -75,14 +73,14 @@ func Connect(ctx context.Context, config Config) (*Store, error) {
 	}
 	conn := pool.ConnConfig
 	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, 5*time.Second)
-	conn.DialFunc = dialer(conn.ConnectTimeout).DialContext
+	s := &Store{config: config, sockets: newSockets(conn.ConnectTimeout), logAge: 24 * time.Hour}
+	conn.DialFunc = s.sockets.dial
 	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "dashback-sandbox")
 	conn.RuntimeParams["client_encoding"] = "UTF8"
 	pool.MaxConns = int32(config.MaxConns)
 	// The default would ping before nearly every command of an agent that stops to think.
 	pool.ShouldPing = func(_ context.Context, p pgxpool.ShouldPingParams) bool { return p.IdleDuration > time.Minute }
 
-	s := &Store{config: config, logAge: 24 * time.Hour}
 	pooled, err := s.greet(ctx, conn)
 	if err != nil {
 		return nil, err
@@ -95,19 +93,6 @@ func Connect(ctx context.Context, config Config) (*Store, error) {
 		return nil, fmt.Errorf("set up the connections to Postgres: %w", err)
 	}
 	return s, nil
-}
-
-// dialer gives up on a silent link after 20 s, where the kernel would take 15 minutes.
-func dialer(timeout time.Duration) *net.Dialer {
-	return &net.Dialer{
-		Timeout:         timeout,
-		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 5 * time.Second, Count: 3},
-		Control: func(_, _ string, conn syscall.RawConn) error {
-			return conn.Control(func(fd uintptr) {
-				_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, 20_000) // A Unix socket has none.
-			})
-		},
-	}
 }
 
 func (c *Config) complete() error {
@@ -161,21 +146,58 @@ func (s *Store) greet(ctx context.Context, config *pgx.ConnConfig) (pooled bool,
 	return pid != conn.PgConn().PID(), checkName(s.schema)
 }
 
-// Check fails if Postgres can't be reached, or the host's writes are no longer logged.
+// Check fails if Postgres can't be reached, or the host's writes are no longer logged. If the context's
+// deadline passes with no answer, it and every call under way fail with ErrUnavailable.
 func (s *Store) Check(ctx context.Context) error {
+	err := s.check(ctx)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		s.pool.Reset()
+		s.sockets.cut()
+		return fmt.Errorf("%w: it did not answer in time", ErrUnavailable)
+	}
+	return err
+}
+
+func (s *Store) check(ctx context.Context) error {
 	b, err := s.binding()
 	if err != nil {
 		return err
 	}
-	works, err := s.triggerWorks(ctx, b)
+	var db querier = s.pool
+	// Waiting behind our own long commits would look like silence, and end them.
+	if stat := s.pool.Stat(); stat.IdleConns() == 0 && stat.TotalConns() >= stat.MaxConns() {
+		conn, err := pgx.ConnectConfig(ctx, s.pool.Config().ConnConfig)
+		if err != nil {
+			return s.failure(ctx, "connect", err)
+		}
+		defer func() { _ = conn.Close(ctx) }()
+		db = conn
+	}
+	works, err := s.triggerWorks(ctx, db, b)
 	if err == nil && !works {
 		return b.notAdopted()
 	}
 	return err
 }
 
-// Close waits for calls under way, and closes the connections.
-func (s *Store) Close() { s.pool.Close() }
+// Close closes the connections. Calls under way get a second to finish, and then fail.
+func (s *Store) Close() {
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		s.pool.Close()
+	}()
+	// The driver answers a cut by dialing again, to cancel the statement.
+	for wait := time.Second; ; wait = 50 * time.Millisecond {
+		select {
+		case <-closed:
+			s.sockets.cut()
+			return
+		case <-time.After(wait):
+			s.sockets.cut()
+		}
+	}
+}
 
 // read runs do on one snapshot. do must pass database errors through failure itself.
 func (s *Store) read(ctx context.Context, do func(pgx.Tx, *binding) error) error {
