@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -65,7 +66,9 @@ func baseConfig(t testing.TB, root string) Config {
 	if host == "" {
 		host = testenv.DockerHost(t)
 	}
+	pids, _ := strconv.Atoi(os.Getenv("EXECUTOR_TEST_PIDS"))
 	return Config{
+		Limits:     Limits{PIDs: pids},
 		DockerHost: host, Image: os.Getenv("EXECUTOR_TEST_IMAGE"), Runtime: os.Getenv("EXECUTOR_TEST_RUNTIME"),
 		Owner: root, SpareDir: filepath.Join(root, "spares"),
 		UID: uid, GID: gid, MaxWarm: 8, Logger: slog.New(slog.DiscardHandler),

@@ -59,8 +59,8 @@ func (p *Pool) spec(image, folder, networkName, hostAddr string) (*dockercontain
 
 		NetworkMode: dockercontainer.NetworkMode(networkName),
 		ExtraHosts:  []string{"host.docker.internal:" + hostAddr, hostname + ":127.0.0.1"},
-		// Look-ups fail at once, and the engine's resolver forwards none, even from a bridge.
-		DNS: []string{"127.0.0.1"}, DNSSearch: []string{"."},
+		// The engine's resolver must forward no look-up from a bridge, and may then never answer.
+		DNS: []string{"127.0.0.1"}, DNSSearch: []string{"."}, DNSOptions: []string{"timeout:1", "attempts:1"},
 		// Sockets in TIME_WAIT would keep their ports from the next command.
 		Sysctls: map[string]string{"net.ipv4.tcp_max_tw_buckets": "0"},
 
@@ -74,7 +74,7 @@ func (p *Pool) spec(image, folder, networkName, hostAddr string) (*dockercontain
 	}
 }
 
-// createBridge makes a network with no route out, and returns the host's address on it.
+// createBridge makes an internal network, and returns the host's address on it.
 func (p *Pool) createBridge(ctx context.Context, name string) (string, error) {
 	_, err := p.docker.NetworkCreate(ctx, name, network.CreateOptions{
 		Driver: "bridge", Internal: true, Labels: map[string]string{ownerLabel: p.label},

@@ -18,6 +18,12 @@ const (
 	// growth. The time allowed per entry keeps them to a small share of the command's CPU.
 	surveyPeriod   = time.Second
 	periodPerEntry = 50 * time.Microsecond
+	// pauseGrowth is the growth during one survey at which the command must wait for its end. Many
+	// writers could otherwise slow the survey, which shares their CPU, and fill the disk meanwhile.
+	pauseGrowth = 256 << 20
+	// Growth that no survey can account for is blamed on the command once it is this far over.
+	blameBytes   = 256 << 20
+	blameEntries = 100000
 	// lowDisk is the free space under which a suspect gets no benefit of the doubt.
 	lowDisk = 256 << 20
 )
@@ -37,11 +43,14 @@ type diskWatch struct {
 	survey *survey
 	resume func() (struct{}, bool)
 	cancel func()
+	paused bool
 
 	// allocations reports calls of fallocate. One that could pass the limit waits for a survey.
 	allocations int
 	waiting     *allocation
-	over        bool
+	// granted sums those allowed since one last waited. A survey can run before they take effect.
+	granted int64
+	over    bool
 }
 
 type volume struct {
@@ -85,6 +94,10 @@ func (d *diskWatch) sample(now time.Time) {
 	d.grown.Bytes += max(0, v.used.Bytes-d.last.used.Bytes)
 	d.grown.Entries += max(0, v.used.Entries-d.last.used.Entries)
 	d.last = v
+	if d.busy() && d.grown.Bytes > pauseGrowth {
+		d.paused = true
+		_ = unix.Kill(-1, unix.SIGSTOP)
+	}
 	if d.grown.Bytes > max(d.limit.Bytes-d.used.Bytes, minBytesStep) ||
 		d.grown.Entries > max(d.limit.Entries-d.used.Entries, minEntriesStep) || now.After(d.surveyAt) {
 		d.begin()
@@ -112,12 +125,15 @@ func (d *diskWatch) advance() bool {
 	d.schedule()
 	// Space can be held where no survey sees it. If there are signs of that, or the disk is about to
 	// fill, the command answers for all of the file system's growth.
-	blamed := d.held.Bytes + d.last.used.Bytes - d.first.used.Bytes
-	if (found.blind || d.last.free < lowDisk) && blamed > d.limit.Bytes+lowDisk {
-		d.used.Bytes = max(d.used.Bytes, blamed)
+	blamed := frame.Space{
+		Bytes:   d.held.Bytes + d.last.used.Bytes - d.first.used.Bytes,
+		Entries: d.held.Entries + d.last.used.Entries - d.first.used.Entries,
+	}
+	if (found.blind || d.last.free < lowDisk) && exceeds(blamed, frame.Space{Bytes: d.limit.Bytes + blameBytes, Entries: d.limit.Entries + blameEntries}) {
+		d.used = frame.Space{Bytes: max(d.used.Bytes, blamed.Bytes), Entries: max(d.used.Entries, blamed.Entries)}
 	}
 	if a := d.waiting; a != nil {
-		d.waiting = nil
+		d.waiting, d.granted = nil, 0
 		if a.bytes > d.limit.Bytes-d.used.Bytes {
 			d.used.Bytes += a.bytes
 		} else {
@@ -125,6 +141,10 @@ func (d *diskWatch) advance() bool {
 		}
 	}
 	d.over = d.over || exceeds(d.used, d.limit)
+	if d.paused && !d.over {
+		d.paused = false
+		_ = unix.Kill(-1, unix.SIGCONT)
+	}
 	return d.over
 }
 
@@ -148,7 +168,7 @@ func (d *diskWatch) allocate() {
 	case a.elsewhere && a.bytes > d.limit.Bytes:
 		// Another thread could yet point the descriptor at the workspace.
 		a.answer(unix.ENOSPC)
-	case a.elsewhere || a.bytes <= d.limit.Bytes-d.used.Bytes-d.grown.Bytes:
+	case a.elsewhere || a.bytes <= d.limit.Bytes-d.used.Bytes-d.grown.Bytes-d.granted:
 		d.grant(a)
 	default:
 		d.waiting = a
@@ -157,7 +177,7 @@ func (d *diskWatch) allocate() {
 }
 
 func (d *diskWatch) grant(a *allocation) {
-	d.grown.Bytes += a.bytes
+	d.granted += a.bytes
 	a.answer(0)
 }
 

@@ -75,10 +75,14 @@ func filter(arch uint32, lastThread int, onFallocate uint32) program {
 	// A ring does its work with no system call to filter.
 	on(unix.SYS_IO_URING_SETUP, ret(fail(unix.ENOSYS)))
 	on(unix.SYS_FALLOCATE, ret(onFallocate))
-	// A low limit would kill the supervisor, which any of its threads' ids can name.
-	on(unix.SYS_PRLIMIT64,
-		word(dataArgs), jump(unix.BPF_JEQ, 0, 2, 0), jump(unix.BPF_JGT, uint32(lastThread), 1, 0),
-		ret(fail(unix.EPERM)), allow)
+	// Any of the supervisor's thread ids can name it.
+	ifAimedAtUs := func(errno unix.Errno) program {
+		return program{word(dataArgs), jump(unix.BPF_JEQ, 0, 2, 0), jump(unix.BPF_JGT, uint32(lastThread), 1, 0), ret(fail(errno)), allow}
+	}
+	// A low limit would kill it.
+	on(unix.SYS_PRLIMIT64, ifAimedAtUs(unix.EPERM)...)
+	// Linux drops these signals in silence, but gVisor would deliver them.
+	on(unix.SYS_KILL, ifAimedAtUs(0)...)
 	ioctls := program{word(dataArgs + 8)}
 	for _, request := range refusedIoctls {
 		ioctls = append(ioctls, jump(unix.BPF_JEQ, request, 0, 1), ret(fail(unix.EOPNOTSUPP)))
