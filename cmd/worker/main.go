@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -40,7 +41,10 @@ docs/settings.md lists the rest.`,
 		Args:          cobra.NoArgs,
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		RunE:          withSettings(worker.Run),
+		RunE: withSettings(func(ctx context.Context, s settings.Settings, log *slog.Logger) error {
+			tuneCollector(s)
+			return worker.Run(ctx, s, log)
+		}),
 	}
 	root.AddCommand(&cobra.Command{
 		Use:   "dashboard",
@@ -49,6 +53,16 @@ docs/settings.md lists the rest.`,
 		RunE:  withSettings(worker.Dashboard),
 	}, doctorCommand(), imageCommand(), migrateCommand(), purgeCommand())
 	return root
+}
+
+// tuneCollector trades a little idle memory for rarer collections, and holds a large sync's garbage to its
+// budget. The operator's own GOGC and GOMEMLIMIT stand.
+func tuneCollector(s settings.Settings) {
+	const overhead = 192 << 20
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetGCPercent(300)
+		debug.SetMemoryLimit(int64(s.SyncMemoryBytes) + overhead)
+	}
 }
 
 func withSettings(run func(context.Context, settings.Settings, *slog.Logger) error) func(*cobra.Command, []string) error {

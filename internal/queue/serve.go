@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/hibiken/asynq"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/dashback/sandbox/internal/producer"
 	"github.com/dashback/sandbox/internal/redisconn"
@@ -66,17 +65,14 @@ func (q *Queue) Serve(ctx context.Context, s Service) error {
 	duties.Go(func() { q.ender(background, s) })
 	duties.Go(func() { q.listener(background, s) })
 
-	// asynq stops waiting for a handler whose task it cancels or gives up on, so handlers are counted here,
-	// and ignore asynq's context.
-	slots := semaphore.NewWeighted(int64(q.cfg.Concurrency))
+	// asynq stops waiting for a handler whose task it cancels or gives up on, so the work has slots of its
+	// own, and ignores asynq's context.
+	slots := newSlots(q.cfg.Concurrency)
+	defer slots.close()
 	server := asynq.NewServerFromRedisClient(broker, q.serverConfig())
 	err := server.Start(asynq.HandlerFunc(func(taskCtx context.Context, t *asynq.Task) error {
-		if err := slots.Acquire(background, 1); err != nil {
-			return err
-		}
-		defer slots.Release(1)
 		id, _ := asynq.GetTaskID(taskCtx)
-		return s.Handle(background, Delivery{TaskID: id, Type: t.Type(), Payload: t.Payload()})
+		return slots.do(func() error { return s.Handle(background, Delivery{TaskID: id, Type: t.Type(), Payload: t.Payload()}) })
 	}))
 	if err != nil {
 		return fmt.Errorf("start asynq: %w", err)
@@ -86,9 +82,7 @@ func (q *Queue) Serve(ctx context.Context, s Service) error {
 	<-ctx.Done()
 	_ = peek.Close() // Ends a blocked peek.
 	server.Shutdown()
-	if err := slots.Acquire(background, int64(q.cfg.Concurrency)); err != nil {
-		return err
-	}
+	slots.close()
 	stopBackground()
 	duties.Wait()
 	q.unregister(ctx)
@@ -106,8 +100,13 @@ func (q *Queue) serverConfig() asynq.Config {
 		RetryDelayFunc:  func(int, error, *asynq.Task) time.Duration { return time.Second },
 		// An error from a handler means that Redis was away, which is no fault of the task's.
 		IsFailure: func(error) bool { return false },
-		Logger:    asynqLogger{q.cfg.Logger.With("from", "asynq")},
-		LogLevel:  asynq.WarnLevel,
+		ErrorHandler: asynq.ErrorHandlerFunc(func(_ context.Context, _ *asynq.Task, err error) {
+			if !errors.Is(err, context.Canceled) {
+				q.cfg.Logger.Warn("a task will be delivered again", "error", err)
+			}
+		}),
+		Logger:   asynqLogger{q.cfg.Logger.With("from", "asynq")},
+		LogLevel: asynq.WarnLevel,
 	}
 }
 
