@@ -6,6 +6,7 @@ import { CLUSTER_REFUSAL } from './url.js';
 import { Bell } from './waiting.js';
 
 const RETRY_MS = 200;
+const REFUSED_RETRY_MS = 1000;
 
 /** Redis says these while it starts, fails over or runs a slow script. The command had no effect. */
 const PASSING = /\b(LOADING|BUSY|READONLY|MASTERDOWN|NOREPLICAS)\b/;
@@ -41,6 +42,10 @@ export class Link {
   constructor(redis: Redis, patience: Patience) {
     this.#redis = redis;
     this.#patience = patience;
+    // ioredis takes a connection whose SELECT was refused for a success, and would start its back-off anew each time.
+    const backOff = redis.options.retryStrategy;
+    redis.options.retryStrategy = (attempt) =>
+      this.#fault && isLasting(this.#fault) ? REFUSED_RETRY_MS : backOff?.(attempt);
     redis.on('ready', () => void this.#greet());
     redis.on('close', () => {
       this.#usable = false;
@@ -122,12 +127,16 @@ export class Link {
   }
 
   #unreachable(fault: Error): RedisUnreachableError {
-    const inCluster = isLasting(fault) && /cluster/i.test(fault.message);
-    const reason = inCluster ? CLUSTER_REFUSAL : fault.message || String((fault as NodeJS.ErrnoException).code);
     // ioredis attaches a refused command's arguments to its error: a password, or a request with its env.
     const options = isRefusal(fault) ? {} : { cause: fault };
-    return new RedisUnreachableError(`can't use Redis at ${address(this.#redis)}: ${reason}`, options);
+    return new RedisUnreachableError(`can't use Redis at ${address(this.#redis)}: ${reason(fault)}`, options);
   }
+}
+
+function reason(fault: Error): string {
+  if (isLasting(fault) && /cluster/i.test(fault.message)) return CLUSTER_REFUSAL;
+  if (fault.message.includes('OOM command not allowed')) return 'it is out of memory; raise its maxmemory';
+  return fault.message || String((fault as NodeJS.ErrnoException).code);
 }
 
 /** Whether Redis itself answered with this error. */

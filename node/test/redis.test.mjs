@@ -96,8 +96,20 @@ describe('Redis', { concurrency: 4 }, () => {
     await refusal(':right@', 99, /DB index/);
     const admin = scope.redis(`redis://:right@127.0.0.1:${port}`);
     await admin.config('SET', 'maxmemory', 1);
-    await refusal(':right@', 0, /OOM/);
+    await refusal(':right@', 0, /is out of memory; raise its maxmemory$/);
     assert.equal(await admin.dbsize(), 0);
+  });
+
+  test('that refuses the database is asked again only once a second', async (t) => {
+    const scope = Scope.of(t);
+    const server = await redisServer(scope);
+    const admin = scope.redis(server.url);
+    const connections = async () => Number(/total_connections_received:(\d+)/.exec(await admin.info('stats'))[1]);
+    const [before, start] = [await connections(), performance.now()];
+    const client = scope.client({ redisUrl: `redis://127.0.0.1:${server.port}/99` });
+    await assert.rejects(client.enqueue(command), unreachable(/DB index/));
+    await until(async () => (await connections()) >= before + 3);
+    assert.ok(performance.now() - start > 1900);
   });
 
   test('with TLS, client certificates and an ACL user works, and an unknown certificate is refused', async (t) => {
