@@ -8,7 +8,7 @@ import { deployment, run, sh } from './support/processes.mjs';
 import { Scope, until } from './support/services.mjs';
 
 const scope = new Scope(after);
-const nothing = { created: [], modified: [], deleted: [], conflicts: [], skipped: [] };
+const nothing = { created: [], modified: [], deleted: [], conflicts: [], skipped: [], refused: [] };
 let pool;
 let client;
 
@@ -178,6 +178,30 @@ describe("the host's folder", { concurrency: 4 }, () => {
     assert.deepEqual(await c.rows(), { a: 'new', b: 'new' });
   });
 
+  test('deletes nothing when it was removed and made anew during a call', async () => {
+    const c = company('remade');
+    await c.insert('a', '1');
+    // Whether a new folder gets the old one's inode number is up to the file system.
+    for (let round = 0; round < 5; round++) {
+      await c.prepare();
+      fs.rmSync(c.at(''), { recursive: true });
+      c.write('b', '1');
+      await assert.rejects(c.sync(), /was removed/);
+    }
+    assert.deepEqual(await c.rows(), { a: '1' });
+  });
+
+  test('keeps the parts of a file that is too large to store', async () => {
+    const c = company('joined', { maxFileBytes: 3 });
+    await Promise.all([c.insert('a', '12'), c.insert('b', '34')]);
+    await c.prepare();
+    c.write('ab', '1234');
+    for (const part of ['a', 'b']) fs.rmSync(c.at(part));
+    const { skipped, refused } = await c.sync();
+    assert.deepEqual([skipped, refused.map(({ path }) => path)], [['ab'], ['a', 'b']]);
+    assert.deepEqual(await c.rows(), { a: '12', b: '34' });
+  });
+
   test("keeps one call's unsynced work when another prepares it", async () => {
     const c = company('shared');
     await Promise.all([c.insert('edited', '1'), c.insert('removed', '1')]);
@@ -263,16 +287,44 @@ describe("the host's folder", { concurrency: 4 }, () => {
   test('is stored whole or not at all, and again after a failure', async (t) => {
     const own = await Scope.of(t).database();
     await own.pool.query(
-      "CREATE TABLE modelvfs (company_id text, path text CONSTRAINT no_b CHECK (path <> 'b'), content bytea)",
+      `CREATE TABLE modelvfs (company_id text, path text, content bytea);
+       CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';
+       CREATE TRIGGER fail BEFORE INSERT ON modelvfs FOR EACH ROW WHEN (NEW.path = 'b') EXECUTE FUNCTION fail()`,
     );
     const c = company('atomic', { pool: own.pool, table: `${own.schema}.modelvfs` });
     await c.prepare();
     c.write('a', '1');
     c.write('b', '1');
-    await assert.rejects(c.sync(), /no_b/);
+    await assert.rejects(c.sync(), /disk_full/);
     assert.equal((await own.pool.query('SELECT FROM modelvfs')).rowCount, 0);
-    await own.pool.query('ALTER TABLE modelvfs DROP CONSTRAINT no_b');
+    await own.pool.query('DROP TRIGGER fail ON modelvfs');
     await c.prepare();
     assert.deepEqual((await c.sync()).created, ['a', 'b']);
+  });
+
+  test('is stored around a file that the table refuses, and a refused rename loses nothing', async (t) => {
+    const own = await Scope.of(t).database();
+    await own.pool.query(
+      `CREATE TABLE modelvfs (company_id text, path varchar(8), content bytea);
+       CREATE UNIQUE INDEX ON modelvfs (lower(path));
+       INSERT INTO modelvfs VALUES ('picky', 'old', '1')`,
+    );
+    const c = company('picky', { pool: own.pool });
+    const paths = async () => (await own.pool.query('SELECT path FROM modelvfs ORDER BY 1')).rows.map((r) => r.path);
+    await c.prepare();
+    fs.renameSync(c.at('old'), c.at('much-too-long'));
+    for (const path of ['A', 'a', 'z']) c.write(path, '1');
+    const { created, refused } = await c.sync();
+    assert.deepEqual(created, ['A', 'z']);
+    assert.match(
+      refused.map(({ path, reason }) => `${path}: ${reason}`).join('\n'),
+      /^a: a unique index.*\nmuch-too-long: value too long.*\nold: not deleted/,
+    );
+    assert.deepEqual(await paths(), ['A', 'old', 'z']);
+
+    await c.prepare();
+    assert.equal(c.read('old'), '1');
+    fs.rmSync(c.at('z'));
+    assert.deepEqual((await c.sync()).deleted, ['z']);
   });
 });

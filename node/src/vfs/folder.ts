@@ -25,17 +25,27 @@ export interface Stamp {
 
 export class Folder {
   #burstEnd = 0;
+  #held: number | undefined;
 
   constructor(readonly path: string) {}
 
-  /** Tells this folder from a new one in its place. Undefined if there is none. */
-  identity(): string | undefined {
-    const stats = lstat(toRaw(this.path));
-    return stats?.isDirectory() ? `${stats.dev}:${stats.ino}` : undefined;
+  /** Whether the folder that is held is still the one at the path. */
+  isHeld(): boolean {
+    if (this.#held === undefined) return false;
+    const [held, there] = [fs.fstatSync(this.#held, { bigint: true }), lstat(toRaw(this.path))];
+    return held.dev === there?.dev && held.ino === there.ino;
   }
 
-  create(): void {
+  /** Makes the folder if need be, and keeps it open, or a new one in its place could get its inode number. */
+  hold(): void {
+    this.release();
     fs.mkdirSync(this.path, { recursive: true });
+    this.#held = openFolder(toRaw(this.path));
+  }
+
+  release(): void {
+    if (this.#held !== undefined) fs.closeSync(this.#held);
+    this.#held = undefined;
   }
 
   /** Lists the regular files, and the links and special files. */
@@ -146,7 +156,7 @@ class Dir {
   readonly #path: string;
 
   constructor(raw: string) {
-    this.#fd = fs.openSync(toBytes(raw), constants.O_RDONLY | constants.O_DIRECTORY | constants.O_NOFOLLOW);
+    this.#fd = openFolder(raw);
     this.#path = process.platform === 'linux' ? `/proc/self/fd/${this.#fd}` : raw;
   }
 
@@ -179,6 +189,9 @@ function removeEmpty(raw: string): void {
   });
   fs.rmdirSync(toBytes(raw));
 }
+
+const openFolder = (raw: string) =>
+  fs.openSync(toBytes(raw), constants.O_RDONLY | constants.O_DIRECTORY | constants.O_NOFOLLOW);
 
 const lstat = (raw: string) => fs.lstatSync(toBytes(raw), { bigint: true, throwIfNoEntry: false });
 

@@ -3,13 +3,16 @@
 import { createHash } from 'node:crypto';
 import type { Folder, Stamp } from './folder.js';
 import { escapePath, isStorable, parents } from './names.js';
-import type { Rows, Table } from './table.js';
+import { isRefusal, type Rows, type Table } from './table.js';
 
 const BATCH_BYTES = 16 * 2 ** 20;
 const BATCH_FILES = 1000;
 
 /** A call that prepared the folder and has not synced it is taken to be at work for this long. */
 const CALL_MS = 10 * 60_000;
+
+const UNIQUE_VIOLATION = '23505';
+const KEPT = 'not deleted, since another file could not be stored';
 
 export interface PrepareResult {
   folder: string;
@@ -25,7 +28,22 @@ export interface SyncResult {
   conflicts: { path: string; savedAs?: string }[];
   /** What could not be stored: links, special files, and files too large or too deep. */
   skipped: string[];
+  /** Changes that the table's own rules refused, and deletions that were held back. */
+  refused: { path: string; reason: string }[];
 }
+
+interface Outcome {
+  result: SyncResult;
+  /** The hashes that are now agreed; none for a file that left the folder. */
+  stored: Map<string, string | undefined>;
+  unstored: Map<string, string>;
+}
+
+const newOutcome = (): Outcome => ({
+  result: { created: [], modified: [], deleted: [], conflicts: [], skipped: [], refused: [] },
+  stored: new Map(),
+  unstored: new Map(),
+});
 
 interface Local {
   stamp: Stamp;
@@ -36,7 +54,9 @@ export class Mirror {
   /** The version is that of the row which held this content, if known. */
   #agreed = new Map<string, { hash: string; version?: string }>();
   #local = new Map<string, Local>();
-  #identity: string | undefined;
+  /** The hashes of the files that the last sync could not store. */
+  #unstored = new Map<string, string>();
+  #surveyed = false;
   #calls: number[] = [];
 
   constructor(
@@ -54,13 +74,16 @@ export class Mirror {
 
   async prepare(): Promise<PrepareResult> {
     const known = this.#isKnown();
-    if (!known) this.folder.create();
+    if (!known) {
+      this.#surveyed = false;
+      this.folder.hold();
+    }
     const others = await this.#scan();
-    // What an earlier process left may be stale, and an emptied folder may be a new one with the old inode number.
+    // What an earlier process left may be stale, and an empty folder may be a clean-up job's work.
     // Neither counts as a change.
     if (!known || this.#local.size === 0) {
       this.#agreed = new Map([...this.#local].map(([raw, { hash }]) => [raw, { hash }]));
-      this.#identity = this.folder.identity();
+      this.#surveyed = true;
     }
     if (!this.busy) for (const raw of others) await this.folder.unlink(raw);
     const skipped = await this.table.transaction(this.company, 'read', (rows) => this.#pull(rows));
@@ -74,34 +97,63 @@ export class Mirror {
         `${this.folder.path} was not prepared by this process, or was removed since; call prepareVfs first`,
       );
     }
-    const skipped = (await this.#scan()).map(escapePath);
-    const result: SyncResult = { created: [], modified: [], deleted: [], conflicts: [], skipped };
+    const others = (await this.#scan()).map(escapePath);
     // Sorted, so that two hosts lock rows in the same order.
     const changed = [...new Set([...this.#agreed.keys(), ...this.#local.keys()])]
       .filter((raw) => this.#local.get(raw)?.hash !== this.#agreed.get(raw)?.hash)
       .sort();
-    const stored = new Map<string, string | undefined>();
-    if (changed.length > 0) {
-      await this.table.transaction(this.company, 'write', async (rows) => {
-        for (const raw of changed) {
-          const local = this.#local.get(raw);
-          const storable = local && local.stamp.size <= this.maxFileBytes && isStorable(raw);
-          const content = storable ? await this.folder.read(raw) : undefined;
-          if (local && !content) skipped.push(escapePath(raw));
-          else stored.set(raw, await this.#push(rows, raw, content, result));
-        }
-      });
-    }
+    const store = (careful: boolean) =>
+      this.table.transaction(this.company, 'write', (rows) => this.#store(rows, changed, careful));
+    // Savepoints are costly, so they wait for the first refusal.
+    const { result, stored, unstored } =
+      changed.length === 0
+        ? newOutcome()
+        : await store(false).catch((error: unknown) => (isRefusal(error) ? store(true) : Promise.reject(error)));
     for (const [raw, hash] of stored) {
       if (hash) this.#agreed.set(raw, { hash });
       else this.#agreed.delete(raw);
     }
+    this.#unstored = unstored;
     this.#calls.shift();
-    return result;
+    return { ...result, skipped: [...others, ...result.skipped] };
+  }
+
+  close(): void {
+    this.folder.release();
   }
 
   #isKnown(): boolean {
-    return this.#identity !== undefined && this.#identity === this.folder.identity();
+    return this.#surveyed && this.folder.isHeld();
+  }
+
+  /** When careful, a change that the table refuses is left out, and doesn't fail the others. */
+  async #store(rows: Rows, changed: string[], careful: boolean): Promise<Outcome> {
+    const { result, stored, unstored } = newOutcome();
+    const push = async (raw: string, content: Buffer | undefined) => {
+      const step = async () => void stored.set(raw, await this.#push(rows, raw, content, result));
+      const reason = await (careful ? rows.attempt(step) : step());
+      if (reason !== undefined) result.refused.push({ path: escapePath(raw), reason });
+    };
+    const deleted = changed.filter((raw) => !this.#local.has(raw));
+    for (const raw of changed) {
+      const local = this.#local.get(raw);
+      if (!local) continue;
+      const storable = local.stamp.size <= this.maxFileBytes && isStorable(raw);
+      const content = storable ? await this.folder.read(raw) : undefined;
+      if (content) await push(raw, content);
+      else result.skipped.push(escapePath(raw));
+      if (!stored.has(raw)) unstored.set(raw, local.hash);
+    }
+    // A file that could not be stored may be the new name, or the archive, of those that are gone.
+    const keepDeleted = [...unstored].some(([raw, hash]) => this.#unstored.get(raw) !== hash);
+    for (const raw of deleted) {
+      if (keepDeleted) result.refused.push({ path: escapePath(raw), reason: KEPT });
+      else await push(raw, undefined);
+      // If the row stays, the next prepare brings it back.
+      stored.set(raw, undefined);
+    }
+    result.conflicts.sort((a, b) => (a.path < b.path ? -1 : 1));
+    return { result, stored, unstored };
   }
 
   /** Reads the files that may have changed since the last scan. Returns the links and special files. */
@@ -170,7 +222,8 @@ export class Mirror {
         return ours;
       }
       current = await rows.lock(raw);
-      if (!current) throw new Error(`could not store ${JSON.stringify(path)}: a unique index of the table refuses it`);
+      if (!current)
+        throw Object.assign(new Error('a unique index of the table refuses it'), { code: UNIQUE_VIOLATION });
     }
     const theirs = current && digest(current);
     if (theirs === ours || ours === base) return ours;

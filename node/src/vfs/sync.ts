@@ -51,7 +51,9 @@ export function createVfsSync(options: VfsSyncOptions): VfsSync {
       mirrors.delete(company);
       for (const [name, idle] of mirrors) {
         if (mirrors.size < MAX_COMPANIES) break;
-        if (!idle.busy) mirrors.delete(name);
+        if (idle.busy) continue;
+        idle.close();
+        mirrors.delete(name);
       }
       try {
         return await work(mirror);

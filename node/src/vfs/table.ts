@@ -146,6 +146,20 @@ export class Rows {
     await this.#query('delete', this.#path(raw));
   }
 
+  /** Undoes the step alone if the table refuses its data, and gives the reason. */
+  async attempt(step: () => Promise<void>): Promise<string | undefined> {
+    await this.connection.query('SAVEPOINT file');
+    try {
+      await step();
+    } catch (error) {
+      if (!isRefusal(error)) throw error;
+      await this.connection.query('ROLLBACK TO file; RELEASE file');
+      return error.message;
+    }
+    await this.connection.query('RELEASE file');
+    return undefined;
+  }
+
   async #query(name: keyof Table['sql'], ...values: unknown[]): Promise<Record<string, unknown>[]> {
     return (await this.connection.query(this.table.sql[name], [this.company, ...values])).rows;
   }
@@ -164,6 +178,10 @@ export class Rows {
     return text.startsWith(BINARY_MARK) ? BINARY_MARK + content.toString('base64') : text;
   }
 }
+
+/** By its SQLSTATE: a bad value, a broken constraint, an index's limit or a trigger's exception. */
+export const isRefusal = (error: unknown): error is Error =>
+  /^(22|23|54|P0)\w{3}$/.test(String((error as { code?: unknown } | undefined)?.code));
 
 function decode(content: unknown): Buffer {
   if (Buffer.isBuffer(content)) return content;
