@@ -107,6 +107,11 @@ func saveGets(specs []string, files map[string][]byte) error {
 	return cmp.Or(errs...)
 }
 
+// isCollectLimit recognises the worker's warnings that regular files were left out of a reply.
+func isCollectLimit(warning string) bool {
+	return strings.HasPrefix(warning, "collect: over the limit") || strings.HasPrefix(warning, "collect: stopped at the limit")
+}
+
 func saveGet(spec string, files map[string][]byte) error {
 	remote, local := cutLast(spec)
 	remote = path.Clean(strings.TrimPrefix(path.Clean(remote)+"/", workspace+"/"))

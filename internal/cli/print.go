@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -128,6 +130,9 @@ func (a *app) conclude(reply *tasks.Reply, streamed bool, gets []string) error {
 	}
 	// After a failure the files are often missing, and the command's own code says more than ours.
 	err := saveGets(gets, reply.Files)
+	if err == nil && len(gets) > 0 && slices.ContainsFunc(reply.Warnings, isCollectLimit) {
+		err = errors.New("--get saved only some of the files, since a limit left others out; get fewer at a time")
+	}
 	if err != nil && a.exitCode != 0 {
 		if reply.ExitCode != nil {
 			a.say("%v", err)

@@ -86,6 +86,7 @@ func testFiles(u user) {
 	}
 	u.run("--get", "missing:"+dir, "true").want(u.T, exitFailed, "", "--get missing")
 	u.run("--get", "missing:"+dir, "exit 2").want(u.T, 2, "", "--get missing")
+	u.run("--dry-run", "--get", "d:"+dir, "mkdir d; touch d/a; truncate -s 17M d/b").want(u.T, exitFailed, "", "--get saved only some")
 }
 
 func testWaitAndCancel(u user) {
