@@ -144,11 +144,14 @@ check_upgrades() {
   local old
   old=$(workers)
   set_env "SANDBOX_IMAGE=$name:tools"
-  expect "roll.sh gives up on workers that can't start" failed "$(deploy/roll.sh >>"$log" 2>&1 || echo failed)"
+  expect "roll.sh gives up on workers that can't start" "the old ones stay" \
+    "$(deploy/roll.sh >"$work/roll" 2>&1 || grep -o 'the old ones stay' "$work/roll")"
   expect "and keeps the old ones" "$old" "$(docker compose ps --all --quiet worker | sort)"
 
   docker tag "$name:sandbox" "$name:tools"
+  quietly docker compose build --build-arg VERSION=v0.0.0-next
   under_load "new workers" deploy/roll.sh
+  expect "they are of the new version" "worker version v0.0.0-next" "$(docker compose exec -T worker worker --version </dev/null)"
   expect "three are healthy, and none is old" "3 0" "$(healthy worker) $(comm -12 <(echo "$old") <(workers) | wc -l)"
 
   old=$(workers)
@@ -200,10 +203,11 @@ check_down() {
   slow=$!
   wait_for check-compose grep -q started "$work/slow"
   ids=$(sandboxes | cut -d ' ' -f 1)
+  [ -n "$ids" ] || die "the stack has no sandboxes"
   quietly scripts/compose.sh down
   wait "$slow" || true
   expect "down lets a running command finish" "started finished" "$(xargs <"$work/slow")"
-  expect "down leaves no sandbox" "" "$(docker ps --all --quiet --no-trunc | grep -xF "${ids:?}")"
+  expect "down leaves no sandbox" "" "$(docker ps --all --quiet --no-trunc | grep -xF "$ids")"
   quietly docker volume rm "${name}_caches"
   expect "files outlast the stack and its caches" $'it\'s 1000\nfinished' "$(make run SYSTEM=Darwin CMD='cat kept' </dev/null)"
 }
