@@ -69,6 +69,17 @@ func TestWithOnlyFoldersWatchedAFullScanFollowsOnlyASignOfAHardLink(t *testing.T
 	}
 }
 
+func TestAWriteThroughAHardLinkInARenamedFolderIsReverted(t *testing.T) {
+	t.Parallel()
+	w := foldersOnly(t, newDatabase(t).store(t, Config{}))
+	w.run(t, "acme", "mkdir d; echo 1 > f")
+	want := w.picture(t, "acme")
+	j := w.begin(t, "acme")
+	j.sh(t, "mv d e; ln f e/l; echo 2 >> e/l")
+	j.Close()
+	same(t, "the cache", w.picture(t, "acme"), want)
+}
+
 func TestAFloodOfEventsCostsNoChange(t *testing.T) {
 	_, w := setUp(t)
 	w.run(t, "acme", "mkdir d; echo 1 > d/f")

@@ -124,6 +124,8 @@ func (s *survey) visit(path string, old *node, where *suspect) error {
 		}
 		return s.descend(path, old, where)
 	}
+	// A folder that isn't looked into may hold a hard link.
+	s.shared = s.shared || info.Kind == tree.Dir && !s.contents
 	if sameKind || !s.contents {
 		return nil
 	}
