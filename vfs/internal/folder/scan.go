@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/dashback/sandbox/vfs/internal/tree"
 )
@@ -40,6 +41,9 @@ func (f *Folder) Scan(ctx context.Context) (changes []*Change, dropped []string,
 			if err := errors.Join(ctx.Err(), f.judge(c)); err != nil {
 				return err
 			}
+		}
+		if slices.ContainsFunc(s.found, (*Change).mayBeCut) && f.root.Full() {
+			return fmt.Errorf("the worker's disk is full, so the command's files may be cut short, and none were kept: %w", syscall.ENOSPC)
 		}
 		return nil
 	})
@@ -76,6 +80,11 @@ func (f *Folder) judge(c *Change) (err error) {
 	}
 	c.Rewritten = c.Before.Kind != c.After.Kind || c.Before.Ref != c.After.Ref
 	return err
+}
+
+// mayBeCut reports whether new content ends where a full disk would end it: between two blocks.
+func (c *Change) mayBeCut() bool {
+	return c.Rewritten && c.After.Kind == tree.File && c.After.Size%512 == 0
 }
 
 // PieceSize is the most of a file that is held in memory at once.

@@ -58,6 +58,13 @@ func Probe(dir string, owner Owner) (Traits, error) {
 	return traits, nil
 }
 
+// Full reports whether the file system has next to no room for a user who isn't root.
+func (r *Root) Full() bool {
+	const slack = 4 << 20 // A file system refuses writes a little before its count reaches zero.
+	var fs unix.Statfs_t
+	return unix.Fstatfs(r.levels[0].fd, &fs) == nil && fs.Blocks > 0 && fs.Bavail*uint64(fs.Bsize) < slack
+}
+
 // mappedWritesMoveTime reads a page before it writes it, which is what tmpfs fails to notice.
 func mappedWritesMoveTime(path string) bool {
 	file, err := os.OpenFile(path, os.O_RDWR, 0)
