@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -79,12 +80,12 @@ func (s *Store) migrate(ctx context.Context, adopt bool) error {
 
 // current reports whether there is nothing to install, which needs neither a lock nor the right to.
 func (s *Store) current(ctx context.Context, b *binding) (bool, error) {
-	var current bool
-	err := s.pool.QueryRow(ctx, "SELECT binding = $1 AND routines = $2 FROM "+b.Schema+".sandbox_state",
-		b.identity(), stamp(b)).Scan(&current)
+	var identity, installed string
+	err := s.pool.QueryRow(ctx, "SELECT binding, routines FROM "+b.Schema+".sandbox_state").Scan(&identity, &installed)
 	if hasCode(err, codeNoTable) {
 		return false, nil
 	}
+	current := identity == b.identity() && (installed == stamp(b) || newer(installed, b))
 	return current && b.oid != 0, s.failure(ctx, "read the sandbox's schema version", err)
 }
 
@@ -92,6 +93,17 @@ func (s *Store) current(ctx context.Context, b *binding) (bool, error) {
 func stamp(b *binding) string {
 	migrations, _ := fs.Glob(sqlFiles, "sql/migrations/*.sql")
 	return fmt.Sprintf("%d %x", len(migrations), sha256.Sum256([]byte(b.sql["routines"])))
+}
+
+// newer reports whether a build with more migrations made the routines. An older worker that restarts
+// during an upgrade uses those, since its own may not fit the tables any more.
+func newer(installed string, b *binding) bool {
+	migrations := func(stamp string) int {
+		count, _, _ := strings.Cut(stamp, " ")
+		n, _ := strconv.Atoi(count)
+		return n
+	}
+	return migrations(installed) > migrations(stamp(b))
 }
 
 // install holds a lock in one transaction while goose works in others, because goose's own session lock
@@ -138,8 +150,11 @@ func (s *Store) install(ctx context.Context, adopt bool) (*binding, error) {
 	if inUse && identity != b.identity() && !samePlace {
 		return nil, fmt.Errorf("this database's sandbox is set up for %s, not %s; give every worker the same table settings", identity, b.identity())
 	}
-	if script == "" && identity == b.identity() && installed == stamp(b) {
+	if script == "" && identity == b.identity() && (installed == stamp(b) || newer(installed, b)) {
 		return b, nil
+	}
+	if newer(installed, b) {
+		return nil, errors.New("a newer release has set up this database; change the table settings with that release")
 	}
 	if _, err = tx.Exec(ctx, b.sql["routines"]+b.sql["grants.sql"]+script); err == nil {
 		_, err = tx.Exec(ctx, "UPDATE sandbox_state SET binding = $1, routines = $2", b.identity(), stamp(b))

@@ -110,6 +110,10 @@ CREATE UNLOGGED TABLE sandbox_staging (
 ) WITH (toast_tuple_target = 8160);
 ALTER TABLE sandbox_staging ALTER data SET STORAGE EXTERNAL;
 
+-- These have no key, and Postgres would refuse to delete from them once the host publishes all tables.
+ALTER TABLE sandbox_changes REPLICA IDENTITY FULL;
+ALTER TABLE sandbox_versions REPLICA IDENTITY FULL;
+
 -- +goose StatementBegin
 DO $$
 BEGIN

@@ -71,7 +71,9 @@ BEGIN
             ON CONFLICT (company, path) DO UPDATE SET mtime = excluded.mtime, written_at = excluded.written_at
             WHERE e.kind = 'file' AND e.written_at < excluded.written_at;
         ELSE
-            DELETE FROM sandbox_entries e WHERE e.company = gone.company AND e.path = gone.entry AND e.kind = 'file';
+            -- A recent entry may be that of a commit which has only just made the row.
+            DELETE FROM sandbox_entries e
+            WHERE e.company = gone.company AND e.path = gone.entry AND e.kind = 'file' AND e.written_at < now() - p_log_age;
         END IF;
     END LOOP;
     more := more OR tally = batch;
