@@ -161,6 +161,22 @@ func TestWhatTheHostsOwnTriggersWriteInOurCommitIsSeen(t *testing.T) {
 	same(t, "files", w.run(t, "acme", showAll).Stdout, "./a:1 ./copy:1\n")
 }
 
+func TestAWriteThatTheHostsTriggerSkipsFailsTheCommit(t *testing.T) {
+	d, w := setUp(t)
+	w.run(t, "acme", "echo 1 > locked")
+	want := w.picture(t, "acme")
+	d.exec(t, `CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+		CREATE TRIGGER skip BEFORE INSERT OR UPDATE OR DELETE ON modelvfs FOR EACH ROW EXECUTE FUNCTION skip()`)
+	for _, script := range []string{"echo 2 > locked", "rm locked", "echo 2 > new"} {
+		j := w.begin(t, "acme")
+		j.sh(t, script)
+		_, err := j.Commit(t.Context(), j.record())
+		j.Close()
+		mentions(t, err, "trigger", "skipped")
+		same(t, script, w.picture(t, "acme"), want)
+	}
+}
+
 func TestADatabaseErrorKeepsNothingAndIsNotMistakenForAnOutage(t *testing.T) {
 	d, w := setUp(t)
 	d.exec(t, `ALTER TABLE modelvfs ADD CONSTRAINT no_exe CHECK (path NOT LIKE '%.exe'); CREATE UNIQUE INDEX folded ON modelvfs (lower(path))`)

@@ -24,8 +24,8 @@ DECLARE
     -- Whether each path has a row in the files table.
     has_row  boolean[] := array_fill(false, ARRAY[cardinality(p_paths)]);
     rows_had integer := 0;
-    deleted  integer;
-    inserts  boolean := false;
+    affected integer;
+    inserts  integer := 0;
     c        record;
     row_path text;
     body     bytea;
@@ -75,7 +75,7 @@ BEGIN
         END LOOP;
 
         IF NOT FOUND THEN
-            inserts := inserts OR c.new_kind = 'file';
+            inserts := inserts + (c.new_kind = 'file')::integer;
             IF c.old_kind = 'file' AND c.new_kind <> 'none' THEN
                 clashes := clashes || c.path;
             END IF;
@@ -92,14 +92,21 @@ BEGIN
         ELSE
             DELETE FROM {{.Table}} t WHERE t.{{.Company}} = owner_id AND t.{{.Path}} = row_path;
         END IF;
+        IF NOT FOUND AND hash <> c.new_ref THEN
+            RAISE 'a trigger or rule on the table of files skipped the change to %', to_json(c.path);
+        END IF;
     END LOOP;
 
     -- If the host has inserted one of these meanwhile, the unique index fails us, and the retry finds it.
-    IF inserts THEN
+    IF inserts > 0 THEN
         INSERT INTO {{.Table}} ({{.Company}}, {{.Path}}, {{.Content}})
         SELECT owner_id, {{literal .Prefix}} || u.path, {{write "coalesce(u.content, (SELECT s.data FROM sandbox_staged(p_token, u.n) s))"}}
         FROM unnest(p_paths, p_rewritten, p_contents, p_new_kinds, has_row) WITH ORDINALITY u (path, rewritten, content, kind, had, n)
         WHERE u.rewritten AND u.kind = 'file' AND NOT u.had;
+        GET DIAGNOSTICS affected = ROW_COUNT;
+        IF affected < inserts THEN
+            RAISE 'a trigger or rule on the table of files skipped % of the new files', inserts - affected;
+        END IF;
     END IF;
 
     IF rows_had < cardinality(p_paths) THEN
@@ -125,8 +132,8 @@ BEGIN
     IF p_pieces > 0 THEN
         -- A worker that has given up deletes them too, perhaps while they were being read.
         DELETE FROM sandbox_staging s WHERE s.token = p_token;
-        GET DIAGNOSTICS deleted = ROW_COUNT;
-        IF deleted <> p_pieces THEN
+        GET DIAGNOSTICS affected = ROW_COUNT;
+        IF affected <> p_pieces THEN
             clashes := NULL;
         END IF;
     END IF;
