@@ -166,12 +166,11 @@ func (s *Store) check(ctx context.Context) error {
 	var db querier = s.pool
 	// Waiting behind our own long commits would look like silence, and end them.
 	if stat := s.pool.Stat(); stat.IdleConns() == 0 && stat.TotalConns() >= stat.MaxConns() {
-		conn, err := pgx.ConnectConfig(ctx, s.pool.Config().ConnConfig)
-		if err != nil {
-			return s.failure(ctx, "connect", err)
+		// The role may be allowed no more, and then the pool has to do.
+		if conn, err := pgx.ConnectConfig(ctx, s.pool.Config().ConnConfig); err == nil {
+			defer func() { _ = conn.Close(ctx) }()
+			db = conn
 		}
-		defer func() { _ = conn.Close(ctx) }()
-		db = conn
 	}
 	works, err := s.triggerWorks(ctx, db, b)
 	if err == nil && !works {
