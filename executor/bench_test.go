@@ -7,12 +7,13 @@ import (
 	"time"
 )
 
-// BenchmarkWarmCommand interleaves a warm command with bare bash, and reports the medians.
+// BenchmarkWarmCommand interleaves bare bash with a warm command, direct and relayed by the engine, and reports the medians.
 func BenchmarkWarmCommand(b *testing.B) {
-	c := newCompany(b, newPool(b, nil))
+	c, slow := newCompany(b, newPool(b, nil)), newCompany(b, newPool(b, relayed(b)))
 	cmd := Command{Script: "echo hi", Disk: Disk{Growth: Space{GiB, 250000}}}
 	c.run(cmd)
-	var bare, sandboxed, inside []time.Duration
+	slow.run(cmd)
+	var bare, sandboxed, inside, attached []time.Duration
 	for b.Loop() {
 		start := time.Now()
 		out, err := exec.Command("/bin/bash", "-c", cmd.Script).Output()
@@ -22,8 +23,11 @@ func BenchmarkWarmCommand(b *testing.B) {
 		if err != nil || r.Stdout != string(out) {
 			b.Fatal(err, describe(r))
 		}
+		start = time.Now()
+		slow.run(cmd)
+		attached = append(attached, time.Since(start))
 	}
-	for unit, times := range map[string][]time.Duration{"bare-µs": bare, "sandbox-µs": sandboxed, "shell-µs": inside} {
+	for unit, times := range map[string][]time.Duration{"bare-µs": bare, "sandbox-µs": sandboxed, "shell-µs": inside, "relayed-µs": attached} {
 		slices.Sort(times)
 		b.ReportMetric(float64(times[len(times)/2].Microseconds()), unit)
 	}

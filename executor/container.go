@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"bufio"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -16,6 +17,7 @@ import (
 	"time"
 
 	dockercontainer "github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/mount"
 
 	"github.com/dashback/sandbox/internal/frame"
 )
@@ -40,9 +42,14 @@ type container struct {
 	// ready is closed when the start has succeeded or failed.
 	ready    chan struct{}
 	startErr error
-	conn     net.Conn
+	// attached is the engine's attach stream, and stream its output.
+	attached net.Conn
 	stream   *attachReader
-	writing  sync.Mutex
+	// conn and frames carry the frames: over a socket if the supervisor reached one, or else as above.
+	conn      net.Conn
+	frames    io.Reader
+	following sync.WaitGroup
+	writing   sync.Mutex
 	// current receives the frames, while a command runs.
 	current atomic.Pointer[exchange]
 
@@ -106,6 +113,13 @@ func (p *Pool) start(c *container, folder string) error {
 		network = c.name
 	}
 	config, host := p.spec(c.image, folder, network, hostAddr)
+	socket, err := p.newOffer()
+	if err != nil {
+		p.cfg.Logger.Debug("could not offer a container a socket", "error", err)
+	} else {
+		defer socket.withdraw()
+		host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeBind, Source: p.cfg.HostPath(socket.dir), Target: frame.SocketDir, ReadOnly: true})
+	}
 	created, err := p.docker.ContainerCreate(ctx, config, host, nil, nil, c.name)
 	if err != nil {
 		return fmt.Errorf("create a container: %w", err)
@@ -119,12 +133,17 @@ func (p *Pool) start(c *container, folder string) error {
 	if err != nil {
 		return fmt.Errorf("attach to a container: %w", err)
 	}
-	c.conn, c.stream = attached.Conn, &attachReader{r: attached.Reader}
+	c.attached, c.stream = attached.Conn, &attachReader{r: attached.Reader}
+	c.conn, c.frames = c.attached, c.stream
 	if err := p.docker.ContainerStart(ctx, c.name, dockercontainer.StartOptions{}); err != nil {
 		return fmt.Errorf("start a container: %w", err)
 	}
+	return p.greet(ctx, c, socket)
+}
 
-	defer context.AfterFunc(ctx, func() { _ = c.conn.Close() })()
+// greet waits for the supervisor, and settles which way the frames go.
+func (p *Pool) greet(ctx context.Context, c *container, socket *offer) error {
+	defer context.AfterFunc(ctx, func() { _ = c.attached.Close() })()
 	var hello frame.Hello
 	f, err := frame.Read(c.stream)
 	if err != nil {
@@ -132,6 +151,14 @@ func (p *Pool) start(c *container, folder string) error {
 	}
 	if f.Kind != frame.KindHello || json.Unmarshal(f.Body, &hello) != nil || hello.Version != frame.Version {
 		return fmt.Errorf("the supervisor in %s is version %d, and this worker needs %d; %s", p.cfg.Image, hello.Version, frame.Version, rebuild)
+	}
+	if hello.Direct {
+		conn, err := socket.accept()
+		if err != nil {
+			return fmt.Errorf("accept the supervisor's connection: %w", err)
+		}
+		c.conn, c.frames = conn, bufio.NewReader(socketReader{conn})
+		c.following.Go(func() { c.followAttach(conn) })
 	}
 	return nil
 }
@@ -148,7 +175,7 @@ func (c *container) await(ctx context.Context) error {
 // read hands frames to the running command, until the stream ends or breaks the protocol.
 func (c *container) read() error {
 	for {
-		f, err := frame.Read(c.stream)
+		f, err := frame.Read(c.frames)
 		if err != nil {
 			return err
 		}
@@ -210,11 +237,12 @@ func (p *Pool) remove(c *container) error {
 	err := p.removeContainer(ctx, c.name)
 	if c.conn != nil {
 		// The last frames may still be on their way.
-		select {
-		case <-c.gone:
-		case <-time.After(time.Second):
-		}
-		_ = c.conn.Close()
+		hangUp := func() { _, _ = c.attached.Close(), c.conn.Close() }
+		patience := time.AfterFunc(time.Second, hangUp)
+		<-c.gone
+		c.following.Wait()
+		patience.Stop()
+		hangUp()
 	}
 	<-c.gone
 	if err != nil {

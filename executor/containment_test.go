@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,6 +13,8 @@ import (
 	"time"
 
 	dockercontainer "github.com/docker/docker/api/types/container"
+
+	"github.com/dashback/sandbox/internal/frame"
 )
 
 func TestHardeningHasItsEffect(t *testing.T) {
@@ -40,7 +43,11 @@ func TestHardeningHasItsEffect(t *testing.T) {
 	}
 	details, err := c.pool.docker.ContainerInspect(t.Context(), c.acquireName())
 	must(t, err)
-	if len(details.Mounts) != 1 || details.Mounts[0].Destination != Workspace || details.LogPath != "" {
+	writable := map[string]bool{}
+	for _, m := range details.Mounts {
+		writable[m.Destination] = m.RW
+	}
+	if !maps.Equal(writable, map[string]bool{Workspace: true, frame.SocketDir: false}) || details.LogPath != "" {
 		t.Errorf("mounts %v, log %q", details.Mounts, details.LogPath)
 	}
 }
@@ -218,15 +225,20 @@ func TestDeadlineAndCancelHoldWhenTheSupervisorIsStuck(t *testing.T) {
 	}
 }
 
-func TestContainerKilledFromOutsideIsAnError(t *testing.T) {
-	t.Parallel()
-	c := newCompany(t, sharedPool(t))
+func killFromOutside(t *testing.T, c *company) {
+	t.Helper()
 	r, err := c.try(Command{Script: `echo up; sleep 1000`, OnOutput: onFirstOutput(func() {
 		_ = c.pool.docker.ContainerKill(t.Context(), c.name, "KILL") // if this fails, the command times out
 	})})
 	if err == nil || !strings.Contains(err.Error(), "killed from outside") || errors.Is(err, ErrNotStarted) || errors.Is(err, ErrMayBeRunning) {
 		t.Fatal(err, describe(r))
 	}
+}
+
+func TestContainerKilledFromOutsideIsAnError(t *testing.T) {
+	t.Parallel()
+	c := newCompany(t, sharedPool(t))
+	killFromOutside(t, c)
 	c.expect("echo next", "next\n")
 }
 

@@ -31,7 +31,7 @@ func hear(t *testing.T, output []byte) (*exchange, error) {
 		_, _ = stdcopy.NewStdWriter(&multiplexed, stdcopy.Stdout).Write(piece)
 		_, _ = stdcopy.NewStdWriter(&multiplexed, stdcopy.Stderr).Write([]byte("!"))
 	}
-	c := &container{conn: discardConn{}, stream: &attachReader{r: &multiplexed}}
+	c := &container{conn: discardConn{}, frames: &attachReader{r: &multiplexed}}
 	cmd := Command{MaxOutput: fuzzOutput, Listen: listeners{80: func(ctx context.Context, _ net.Conn) { <-ctx.Done() }}}
 	run, err := cmd.encode(false)
 	must(t, err)

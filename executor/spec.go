@@ -74,7 +74,8 @@ func (p *Pool) spec(image, folder, networkName, hostAddr string) (*dockercontain
 	}
 }
 
-// createBridge makes an internal network, and returns the host's address on it.
+// createBridge makes an internal network, and returns the host's address on it. Docker 20.10 still gives
+// the container a default route, so only the host's firewall, or its not forwarding, keeps bridges apart.
 func (p *Pool) createBridge(ctx context.Context, name string) (string, error) {
 	_, err := p.docker.NetworkCreate(ctx, name, network.CreateOptions{
 		Driver: "bridge", Internal: true, Labels: map[string]string{ownerLabel: p.label},

@@ -1,5 +1,5 @@
 // Package frame is the protocol between a worker and the supervisor in a container, spoken over the
-// container's standard input and output.
+// container's standard input and output, or after Hello over a socket.
 //
 // The supervisor sends Hello once. For each Run it sends either Refused, or Started, output and Exit.
 // After an Exit it may send Retire and end, having read no further Run.
@@ -12,8 +12,14 @@ import (
 	"io"
 )
 
-// Version changes with any change to the protocol. The Dockerfile's label repeats it.
+// Version changes when an older peer could no longer follow. The Dockerfile's label repeats it.
 const Version = 1
+
+// A worker may listen on SocketName in SocketDir until it has read Hello.
+const (
+	SocketDir  = "/run/sandbox-init"
+	SocketName = "socket"
+)
 
 // Kind is a frame's type.
 type Kind byte

@@ -5,6 +5,8 @@ import "time"
 // Hello says that the supervisor is ready.
 type Hello struct {
 	Version int
+	// Direct says that it has connected to the worker's socket, which carries all later frames.
+	Direct bool `json:",omitempty"`
 }
 
 // Run is a command. Its text is in bytes, which JSON carries unchanged whatever their encoding.

@@ -177,9 +177,9 @@ func (c *command) receive() error {
 // wait sleeps until something happens or is due, and moves the bytes that are ready.
 func (c *command) wait() (err error) {
 	p := &c.poller
-	p.add(linkIn, unix.POLLIN, func() { err = c.link.fill(c.buf) })
+	p.add(c.link.r, unix.POLLIN, func() { err = c.link.fill(c.buf) })
 	if len(c.link.out) > 0 {
-		p.add(linkOut, unix.POLLOUT, nil)
+		p.add(c.link.w, unix.POLLOUT, nil)
 	}
 	if !c.exited {
 		p.add(c.shellFD, unix.POLLIN, nil)

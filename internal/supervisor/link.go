@@ -10,25 +10,45 @@ import (
 	"github.com/dashback/sandbox/internal/frame"
 )
 
-const (
-	linkIn  = 0
-	linkOut = 1
-)
-
 // link is the stream to the worker. It never blocks while a command runs, so a stalled worker can't
 // hold up a timeout. Output limits and windows bound what waits in it.
 type link struct {
+	// r and w are the standard streams, or both the worker's socket.
+	r, w int
 	// in[used:] is yet to be decoded.
 	in   []byte
 	used int
 	out  []byte
 }
 
+// newLink greets the worker, and moves to its socket if that can be reached.
 func newLink() (*link, error) {
-	if err := errors.Join(unix.SetNonblock(linkIn, true), unix.SetNonblock(linkOut, true)); err != nil {
+	l := &link{r: unix.Stdin, w: unix.Stdout}
+	if err := errors.Join(unix.SetNonblock(l.r, true), unix.SetNonblock(l.w, true)); err != nil {
 		return nil, fmt.Errorf("set up the standard streams: %w", err)
 	}
-	return &link{}, nil
+	socket := dial(frame.SocketDir + "/" + frame.SocketName)
+	l.send(frame.JSON(frame.KindHello, frame.Hello{Version: frame.Version, Direct: socket >= 0}))
+	if err := l.drain(); err != nil {
+		return nil, err
+	}
+	if socket >= 0 {
+		l.r, l.w = socket, socket
+	}
+	return l, nil
+}
+
+// dial returns -1 where there is no socket, or the runtime keeps the host's sockets out.
+func dial(path string) int {
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return -1
+	}
+	if unix.Connect(fd, &unix.SockaddrUnix{Name: path}) != nil {
+		closeAll(fd)
+		return -1
+	}
+	return fd
 }
 
 func (l *link) send(f frame.Frame) { l.out = f.Append(l.out) }
@@ -46,11 +66,11 @@ func (l *link) flush() error {
 	if len(l.out) == 0 {
 		return nil
 	}
-	n, err := unix.Write(linkOut, l.out)
+	n, err := unix.Write(l.w, l.out)
 	switch {
 	case err == nil:
 		l.out = l.out[:copy(l.out, l.out[n:])]
-	case errors.Is(err, unix.EPIPE):
+	case errors.Is(err, unix.EPIPE), errors.Is(err, unix.ECONNRESET):
 		return io.EOF
 	case !again(err):
 		return fmt.Errorf("write to the worker: %w", err)
@@ -65,7 +85,7 @@ func (l *link) drain() error {
 			return err
 		}
 		// No events are asked of the input, but its hanging up is still reported.
-		fds := []unix.PollFd{{Fd: linkOut, Events: unix.POLLOUT}, {Fd: linkIn}}
+		fds := []unix.PollFd{{Fd: int32(l.w), Events: unix.POLLOUT}, {Fd: int32(l.r)}}
 		if _, err := unix.Poll(fds, -1); err == nil && fds[1].Revents != 0 {
 			return io.EOF
 		}
@@ -74,14 +94,14 @@ func (l *link) drain() error {
 
 // fill reads what has arrived. It overwrites the bodies of earlier frames.
 func (l *link) fill(buf []byte) error {
-	n, err := unix.Read(linkIn, buf)
+	n, err := unix.Read(l.r, buf)
 	switch {
 	case again(err):
 		return nil
+	case err == nil && n == 0, errors.Is(err, unix.ECONNRESET):
+		return io.EOF
 	case err != nil:
 		return fmt.Errorf("read from the worker: %w", err)
-	case n == 0:
-		return io.EOF
 	}
 	if l.used > 0 {
 		l.in, l.used = l.in[:copy(l.in, l.in[l.used:])], 0
@@ -103,7 +123,7 @@ func (l *link) await(buf []byte) (frame.Frame, error) {
 		if f, ok, err := l.next(); ok || err != nil {
 			return f, err
 		}
-		_, _ = unix.Poll([]unix.PollFd{{Fd: linkIn, Events: unix.POLLIN}}, -1) // the read reports any fault
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(l.r), Events: unix.POLLIN}}, -1) // the read reports any fault
 		if err := l.fill(buf); err != nil {
 			return frame.Frame{}, err
 		}

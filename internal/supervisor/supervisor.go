@@ -58,9 +58,6 @@ func newSupervisor() (*supervisor, error) {
 	if s.self, err = protect(); err != nil {
 		return nil, err
 	}
-	if s.link, err = newLink(); err != nil {
-		return nil, err
-	}
 	if s.scratch, err = openScratch(); err != nil {
 		return nil, err
 	}
@@ -70,11 +67,13 @@ func newSupervisor() (*supervisor, error) {
 	if s.null, err = unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
 		return nil, fmt.Errorf("open %s: %w", os.DevNull, err)
 	}
+	if s.link, err = newLink(); err != nil {
+		return nil, err
+	}
 	return s, nil
 }
 
 func (s *supervisor) serve() error {
-	s.link.send(frame.JSON(frame.KindHello, frame.Hello{Version: frame.Version}))
 	for {
 		if err := s.link.drain(); err != nil {
 			return err
