@@ -42,6 +42,8 @@ type container struct {
 	// ready is closed when the start has succeeded or failed.
 	ready    chan struct{}
 	startErr error
+	// etcDir holds its resolver's files, unless the engine wrote them.
+	etcDir string
 	// attached is the engine's attach stream, and stream its output.
 	attached net.Conn
 	stream   *attachReader
@@ -113,12 +115,18 @@ func (p *Pool) start(c *container, folder string) error {
 		network = c.name
 	}
 	config, host := p.spec(c.image, folder, network, hostAddr)
+	// These two only save time, so a container starts without them on a full disk.
 	socket, err := p.newOffer()
 	if err != nil {
 		p.cfg.Logger.Debug("could not offer a container a socket", "error", err)
 	} else {
 		defer socket.withdraw()
 		host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeBind, Source: p.cfg.HostPath(socket.dir), Target: frame.SocketDir, ReadOnly: true})
+	}
+	if !c.bridge {
+		if c.etcDir, err = p.skipNetworkSetup(config, host); err != nil {
+			p.cfg.Logger.Debug("could not write a container's resolver files", "error", err)
+		}
 	}
 	created, err := p.docker.ContainerCreate(ctx, config, host, nil, nil, c.name)
 	if err != nil {
@@ -217,8 +225,10 @@ func (p *Pool) retire(c *container) {
 	spareDir := c.spareDir
 	p.wg.Go(func() {
 		c.removeErr = p.remove(c)
-		if spareDir != "" {
-			_ = removeTree(spareDir) // the next pool tries again
+		for _, dir := range []string{spareDir, c.etcDir} {
+			if dir != "" {
+				_ = removeTree(dir) // the next pool tries again
+			}
 		}
 		p.mu.Lock()
 		delete(p.containers, c.name)

@@ -281,7 +281,12 @@ func TestNewNamesTheCauseAndTheRemedy(t *testing.T) {
 		},
 		"run both on one host": func(t *testing.T, c *Config) {
 			other := newCompany(t, sharedPool(t)).dir
-			c.HostPath = func(string) string { return other }
+			c.HostPath = func(path string) string {
+				if filepath.Dir(path) == c.SpareDir {
+					return other
+				}
+				return path
+			}
 		},
 	} {
 		t.Run(want, func(t *testing.T) {
