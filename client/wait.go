@@ -16,7 +16,7 @@ import (
 
 const (
 	// firstCheck spares a quick command any status check: its reply is announced before then.
-	firstCheck = 25 * time.Millisecond
+	firstCheck = 100 * time.Millisecond
 	// A lost worker's command is run again, so a request can take its timeout this many times.
 	mostAttempts = 4
 	// largeReply is the size that fetching a reply allows time for.

@@ -251,6 +251,8 @@ func (p *Pool) Warm(dir string) bool {
 // Check says whether the engine and the image are fit to run commands. It also takes up a rebuilt
 // image, so call it every few seconds.
 func (p *Pool) Check(ctx context.Context) error {
+	// An engine that is shutting down still answers on old connections. This closes only the idle ones.
+	_ = p.docker.Close()
 	latest, err := p.inspectImage(ctx)
 	if err != nil {
 		return err

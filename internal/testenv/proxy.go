@@ -77,10 +77,13 @@ func (p *Proxy) Cut() {
 	})
 }
 
+// Refuse turns new connections away and keeps the old, as a server that is shutting down does.
+func (p *Proxy) Refuse() { p.set(func() { p.cut = true }) }
+
 // Freeze holds all traffic back, as a silent network would.
 func (p *Proxy) Freeze() { p.set(func() { p.frozen = true }) }
 
-// Mend ends a Cut or a Freeze.
+// Mend ends a Cut, a Refuse or a Freeze.
 func (p *Proxy) Mend() { p.set(func() { p.cut, p.frozen = false, false }) }
 
 // FreezeAt freezes the link just before a message with this text reaches the server.

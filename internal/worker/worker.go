@@ -4,7 +4,6 @@ package worker
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -98,8 +97,9 @@ func (w *worker) open(ctx context.Context) (err error) {
 		return err
 	}
 	w.cache.SetWatch(s.FileEvents && w.pool.FileEvents())
+	// Postgres goes first: the probes share a deadline, and CanEnd reads the first failure.
 	w.health = &health{log: w.log, probes: []func(context.Context) error{
-		w.checkStore, w.pool.Check, func(context.Context) error { return probeDisk(w.cache.Dir()) },
+		w.store.Check, w.pool.Check, func(context.Context) error { return probeDisk(w.cache.Dir()) },
 	}}
 	return nil
 }
@@ -120,15 +120,6 @@ func (w *worker) shut() (err error) {
 	}
 	if w.queue != nil {
 		_ = w.queue.Close()
-	}
-	return err
-}
-
-// checkStore counts silence as an outage too.
-func (w *worker) checkStore(ctx context.Context) error {
-	err := w.store.Check(ctx)
-	if errors.Is(err, context.DeadlineExceeded) && !isOutage(err) {
-		return fmt.Errorf("%w: %w", vfs.ErrUnavailable, err)
 	}
 	return err
 }

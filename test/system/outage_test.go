@@ -82,14 +82,16 @@ func TestAWorkerThatLosesRedisStopsItsCommand(t *testing.T) {
 
 func TestABrokenWorkerTakesNoWorkAndDoesNotSpin(t *testing.T) {
 	t.Parallel()
-	for _, part := range []string{"postgres", "engine", "disk", "redis"} {
+	for _, part := range []string{"postgres", "engine", "stopping engine", "disk", "redis"} {
 		t.Run(part, func(t *testing.T) {
 			t.Parallel()
 			f := newFleet(t)
 			toEngine := testenv.NewProxy(t, engineURL(t))
 			w, toRedis, toPostgres := f.proxied("DOCKER_HOST="+toEngine.URL, "SANDBOX_MAX_ATTEMPTS=1")
-			link := map[string]*testenv.Proxy{"postgres": toPostgres, "engine": toEngine, "redis": toRedis}[part]
-			if link != nil {
+			link := map[string]*testenv.Proxy{"postgres": toPostgres, "engine": toEngine, "stopping engine": toEngine, "redis": toRedis}[part]
+			if part == "stopping engine" {
+				link.Refuse()
+			} else if link != nil {
 				link.Cut()
 			} else {
 				f.must(os.Rename(w.Cache, w.Cache+".gone"))
