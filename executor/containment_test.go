@@ -13,6 +13,7 @@ import (
 	"time"
 
 	dockercontainer "github.com/docker/docker/api/types/container"
+	"golang.org/x/sys/unix"
 
 	"github.com/dashback/sandbox/internal/frame"
 )
@@ -97,6 +98,11 @@ for d in "/tmp", ".", "/home/agent":
 		{"priority", `renice -n 19 -p 1`, true},
 		{"the user's priority", `renice -n 19 -u agent`, true},
 		{"scheduling class", `chrt --batch -p 0 1`, true},
+		// Before Linux 6.12 the slice can't be chosen, so something else must replace the container.
+		{"time slice", fmt.Sprintf(`python3 -c 'import ctypes, struct
+libc, attr = ctypes.CDLL(None), ctypes.create_string_buffer(struct.pack("IIQiIQQQ", 48, 0, 0, 0, 0, 77000000, 0, 0))
+libc.syscall(%d, 1, attr, 0); libc.syscall(%d, 1, attr, 48, 0)
+exit(struct.unpack_from("Q", attr, 24)[0] != 77000000)' || ipcmk -Q`, unix.SYS_SCHED_SETATTR, unix.SYS_SCHED_GETATTR), true},
 		{"I/O priority", `ionice -c 3 -p 1`, true},
 		{"affinity", `test $(env -u OMP_NUM_THREADS nproc) = 1 && ipcmk -Q || taskset -pc $(awk '/Cpus_allowed_list/ { print $2 + 0 }' /proc/1/status) 1`, true},
 		{"OOM score", `! echo 500 2>/dev/null >/proc/1/oom_score_adj`, false},

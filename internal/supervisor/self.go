@@ -98,6 +98,8 @@ func (s *self) resetPeak() { _, _ = unix.Pwrite(s.clearRefs, []byte("5"), 0) }
 type inherited struct {
 	limits  [16]unix.Rlimit
 	threads [16]scheduling
+	// tuning has the time slice and the utilisation clamps of the thread that forks.
+	tuning unix.SchedAttr
 }
 
 type scheduling struct {
@@ -110,6 +112,9 @@ func (s *self) inherited() (now inherited) {
 	const ioprioWhoProcess = 1
 	for resource := range now.limits {
 		_ = unix.Getrlimit(resource, &now.limits[resource])
+	}
+	if attr, err := unix.SchedGetAttr(0, 0); err == nil {
+		now.tuning = *attr
 	}
 	for i, tid := range s.threads[:min(len(s.threads), len(now.threads))] {
 		t := &now.threads[i]
