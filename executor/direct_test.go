@@ -64,3 +64,11 @@ func TestPromisesHoldOverTheSocketAndOverTheAttachStream(t *testing.T) {
 		})
 	}
 }
+
+// A company must be able to free a full disk with a command.
+func TestContainerStartsWhenNothingCanBeWrittenForIt(t *testing.T) {
+	t.Parallel()
+	p := newPool(t, nil)
+	must(t, os.Rename(p.cfg.SpareDir, p.cfg.SpareDir+".away"))
+	newCompany(t, p).expect("getent hosts host.docker.internal | xargs", "127.0.0.1 host.docker.internal\n")
+}
