@@ -9,7 +9,7 @@ import (
 
 // BenchmarkWarmCommand interleaves bare bash with a warm command, direct and relayed by the engine, and reports the medians.
 func BenchmarkWarmCommand(b *testing.B) {
-	c, slow := newCompany(b, newPool(b, nil)), newCompany(b, newPool(b, relayed(b)))
+	c, slow := newCompany(b, newPool(b, nil)), newCompany(b, newPool(b, relayed))
 	cmd := Command{Script: "echo hi", Disk: Disk{Growth: Space{GiB, 250000}}}
 	c.run(cmd)
 	slow.run(cmd)

@@ -17,7 +17,6 @@ import (
 	"time"
 
 	dockercontainer "github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/api/types/mount"
 
 	"github.com/dashback/sandbox/internal/frame"
 )
@@ -42,8 +41,8 @@ type container struct {
 	// ready is closed when the start has succeeded or failed.
 	ready    chan struct{}
 	startErr error
-	// etcDir holds its resolver's files, unless the engine wrote them.
-	etcDir string
+	// socket is nil if none could be made, as on a full disk, or where a file has its name.
+	socket *offer
 	// attached is the engine's attach stream, and stream its output.
 	attached net.Conn
 	stream   *attachReader
@@ -83,11 +82,16 @@ func (p *Pool) launch(folder string, bridge bool) (*container, error) {
 		name: newName(), image: p.image.id, bridge: bridge,
 		ready: make(chan struct{}), gone: make(chan struct{}), removed: make(chan struct{}),
 	}
+	var err error
+	if c.socket, err = newOffer(folder); err != nil {
+		p.cfg.Logger.Debug("could not offer a container a socket", "error", err)
+	}
 	p.containers[c.name] = c
 	p.starting++
 	p.started++
 	p.wg.Go(func() {
 		c.startErr = p.start(c, folder)
+		c.socket.withdraw()
 		p.mu.Lock()
 		p.starting--
 		p.mu.Unlock()
@@ -115,19 +119,6 @@ func (p *Pool) start(c *container, folder string) error {
 		network = c.name
 	}
 	config, host := p.spec(c.image, folder, network, hostAddr)
-	// These two only save time, so a container starts without them on a full disk.
-	socket, err := p.newOffer()
-	if err != nil {
-		p.cfg.Logger.Debug("could not offer a container a socket", "error", err)
-	} else {
-		defer socket.withdraw()
-		host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeBind, Source: p.cfg.HostPath(socket.dir), Target: frame.SocketDir, ReadOnly: true})
-	}
-	if !c.bridge {
-		if c.etcDir, err = p.skipNetworkSetup(config, host); err != nil {
-			p.cfg.Logger.Debug("could not write a container's resolver files", "error", err)
-		}
-	}
 	created, err := p.docker.ContainerCreate(ctx, config, host, nil, nil, c.name)
 	if err != nil {
 		return fmt.Errorf("create a container: %w", err)
@@ -146,11 +137,11 @@ func (p *Pool) start(c *container, folder string) error {
 	if err := p.docker.ContainerStart(ctx, c.name, dockercontainer.StartOptions{}); err != nil {
 		return fmt.Errorf("start a container: %w", err)
 	}
-	return p.greet(ctx, c, socket)
+	return p.greet(ctx, c)
 }
 
 // greet waits for the supervisor, and settles which way the frames go.
-func (p *Pool) greet(ctx context.Context, c *container, socket *offer) error {
+func (p *Pool) greet(ctx context.Context, c *container) error {
 	defer context.AfterFunc(ctx, func() { _ = c.attached.Close() })()
 	var hello frame.Hello
 	f, err := frame.Read(c.stream)
@@ -161,7 +152,7 @@ func (p *Pool) greet(ctx context.Context, c *container, socket *offer) error {
 		return fmt.Errorf("the supervisor in %s is version %d, and this worker needs %d; %s", p.cfg.Image, hello.Version, frame.Version, rebuild)
 	}
 	if hello.Direct {
-		conn, err := socket.accept()
+		conn, err := c.socket.accept()
 		if err != nil {
 			return fmt.Errorf("accept the supervisor's connection: %w", err)
 		}
@@ -225,10 +216,8 @@ func (p *Pool) retire(c *container) {
 	spareDir := c.spareDir
 	p.wg.Go(func() {
 		c.removeErr = p.remove(c)
-		for _, dir := range []string{spareDir, c.etcDir} {
-			if dir != "" {
-				_ = removeTree(dir) // the next pool tries again
-			}
+		if spareDir != "" {
+			_ = removeTree(spareDir) // the next pool tries again
 		}
 		p.mu.Lock()
 		delete(p.containers, c.name)

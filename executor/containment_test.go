@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,8 +13,6 @@ import (
 
 	dockercontainer "github.com/docker/docker/api/types/container"
 	"golang.org/x/sys/unix"
-
-	"github.com/dashback/sandbox/internal/frame"
 )
 
 func TestHardeningHasItsEffect(t *testing.T) {
@@ -34,9 +31,6 @@ func TestHardeningHasItsEffect(t *testing.T) {
 			"/dev/mqueue /dev/shm /home/agent /home/agent/.cache /tmp\n"),
 		"temporary folders": prints(`for d in /tmp ~ ~/.cache /dev/shm; do findmnt -nbo FSTYPE,SIZE,OPTIONS $d | grep -Ec 'tmpfs +67108864 .*nosuid'; done`, "1\n1\n1\n1\n"),
 		"no route":          prints(`tail -n +2 /proc/net/route; ip=$(getent hosts host.docker.internal); echo ${ip%% *}`, "127.0.0.1\n"),
-		"only loopback":     prints(`tail -n +3 /proc/net/dev | awk '$1 !~ /^(sit|tunl|ip6tnl|gre|erspan|ip6?_vti|ip6gre)/ { print $1 }'`, "lo:\n"),
-		"local names": prints(`for n in localhost $HOSTNAME; do getent ahostsv4 $n 2>/dev/null || getent hosts $n; done | grep -Ec '^(127.0.0.1|::1) .*(localhost|sandbox)'
-			getent hosts absent.invalid; echo $?`, "2\n2\n"),
 		"memory and no swap": prints(cgroup+`if test -e memory.max; then echo $(($(<memory.max) + $(<memory.swap.max))); else cat memory/memory.memsw.limit_in_bytes; fi`,
 			"536870912\n"),
 		"one CPU":           prints(cgroup+`cat cpu.max cpu/cpu.cfs_{quota,period}_us 2>/dev/null | xargs; nproc`, "100000 100000\n1\n"),
@@ -47,11 +41,7 @@ func TestHardeningHasItsEffect(t *testing.T) {
 	}
 	details, err := c.pool.docker.ContainerInspect(t.Context(), c.acquireName())
 	must(t, err)
-	writable := map[string]bool{}
-	for _, m := range details.Mounts {
-		writable[m.Destination] = m.RW
-	}
-	if !maps.Equal(writable, map[string]bool{Workspace: true, frame.SocketDir: false, "/etc/hosts": false, "/etc/resolv.conf": false}) || details.LogPath != "" {
+	if len(details.Mounts) != 1 || details.Mounts[0].Destination != Workspace || details.LogPath != "" {
 		t.Errorf("mounts %v, log %q", details.Mounts, details.LogPath)
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"io"
 	"net"
 	"os"
-	"path/filepath"
+	"sync"
 	"syscall"
 	"time"
 
@@ -14,41 +14,30 @@ import (
 )
 
 // offer is a socket that a starting supervisor may connect to, so that the engine needn't relay its
-// frames. It has a folder to itself, which one container mounts, and which is gone before any command runs.
+// frames. It lies in the container's one mount while no command runs there, and is gone before any does.
 type offer struct {
-	dir      string
+	dir      *os.File
 	listener *net.UnixListener
+	once     sync.Once
 }
 
-func (p *Pool) newOffer() (*offer, error) {
-	dir, err := p.newFolder()
+func newOffer(folder string) (*offer, error) {
+	dir, err := os.Open(folder)
 	if err != nil {
 		return nil, err
 	}
 	o := &offer{dir: dir}
-	if err := o.listen(); err != nil {
+	// A socket's address holds only 107 bytes, and the folder's path may be longer.
+	short := fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), frame.SocketName)
+	if o.listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: short}); err != nil {
+		return nil, errors.Join(err, dir.Close())
+	}
+	// The mode of the worker's own folder keeps others out.
+	if err := os.Chmod(short, 0o666); err != nil {
 		o.withdraw()
 		return nil, err
 	}
 	return o, nil
-}
-
-func (o *offer) listen() error {
-	if err := os.Chmod(o.dir, 0o700); err != nil {
-		return err
-	}
-	dir, err := os.Open(o.dir)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	// A socket's address holds only 107 bytes, and the folder's path may be longer.
-	short := fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), frame.SocketName)
-	if o.listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: short}); err != nil {
-		return err
-	}
-	o.listener.SetUnlinkOnClose(false)
-	return os.Chmod(filepath.Join(o.dir, frame.SocketName), 0o666) // the folder's mode guards it
 }
 
 // accept returns the connection that the supervisor says it has made.
@@ -61,10 +50,10 @@ func (o *offer) accept() (*net.UnixConn, error) {
 }
 
 func (o *offer) withdraw() {
-	if o.listener != nil {
-		_ = o.listener.Close()
+	if o != nil {
+		// Closing the listener removes its name, by way of the folder's descriptor.
+		o.once.Do(func() { _, _ = o.listener.Close(), o.dir.Close() })
 	}
-	_ = os.RemoveAll(o.dir) // the next pool tries again
 }
 
 // socketReader reports a peer that ended with frames unread like any other that ended. All that it

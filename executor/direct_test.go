@@ -11,27 +11,23 @@ import (
 	"github.com/dashback/sandbox/internal/frame"
 )
 
-// relayed shows containers an empty folder in place of the socket's, which is all that gVisor lets them use.
-func relayed(t testing.TB) func(*Config) {
-	empty := tempDir(t)
-	return func(cfg *Config) {
-		cfg.HostPath = func(path string) string {
-			if socket, err := os.Lstat(filepath.Join(path, frame.SocketName)); err == nil && socket.Mode().Type() == os.ModeSocket {
-				return empty
-			}
-			return path
-		}
+// relayed takes each offered socket away before its container starts, as gVisor in effect does.
+func relayed(cfg *Config) {
+	cfg.HostPath = func(path string) string {
+		_ = os.Remove(filepath.Join(path, frame.SocketName))
+		return path
 	}
 }
 
 func TestPromisesHoldOverTheSocketAndOverTheAttachStream(t *testing.T) {
 	t.Parallel()
-	// The socket's path is too long for an address.
-	deep := func(cfg *Config) { cfg.SpareDir = filepath.Join(cfg.SpareDir, strings.Repeat("d", 120)) }
-	for direct, change := range map[bool]func(*Config){true: deep, false: relayed(t)} {
+	for direct, change := range map[bool]func(*Config){true: nil, false: relayed} {
 		t.Run(fmt.Sprint("direct=", direct), func(t *testing.T) {
 			t.Parallel()
 			c := newCompany(t, newPool(t, change))
+			// The socket's path is too long for an address.
+			c.dir = filepath.Join(c.dir, strings.Repeat("d", 120))
+			must(t, os.Mkdir(c.dir, 0o755))
 			s := c.acquire()
 			held := s.container
 			s.Release()
@@ -42,8 +38,7 @@ func TestPromisesHoldOverTheSocketAndOverTheAttachStream(t *testing.T) {
 			if r := c.run(Command{Script: "cat; exit 7", Stdin: input}); r.Stdout != string(input) || r.ExitCode == nil || *r.ExitCode != 7 {
 				t.Error(describe(r))
 			}
-			c.expect(`ls -A . `+frame.SocketDir+`; touch `+frame.SocketDir+` 2>&1 | grep -c Read-only; ls /proc/self/fd | xargs`,
-				".:\n\n"+frame.SocketDir+":\n1\n0 1 2 3\n")
+			c.expect(`ls -A; ls /proc/self/fd | xargs`, "0 1 2 3\n")
 
 			killFromOutside(t, c)
 
@@ -65,10 +60,9 @@ func TestPromisesHoldOverTheSocketAndOverTheAttachStream(t *testing.T) {
 	}
 }
 
-// A company must be able to free a full disk with a command.
-func TestContainerStartsWhenNothingCanBeWrittenForIt(t *testing.T) {
+func TestAFileWithTheSocketsNameIsLeftAlone(t *testing.T) {
 	t.Parallel()
-	p := newPool(t, nil)
-	must(t, os.Rename(p.cfg.SpareDir, p.cfg.SpareDir+".away"))
-	newCompany(t, p).expect("getent hosts host.docker.internal | xargs", "127.0.0.1 host.docker.internal\n")
+	c := newCompany(t, sharedPool(t))
+	must(t, os.WriteFile(filepath.Join(c.dir, frame.SocketName), []byte("mine"), 0o644))
+	c.expect("cat "+frame.SocketName, "mine")
 }

@@ -1,12 +1,10 @@
 package executor
 
 import (
-	"flag"
 	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -43,8 +41,6 @@ func TestMain(m *testing.M) {
 		}
 		return
 	}
-	// Many of the tests only wait for a timeout. The command line can still choose another number.
-	_ = flag.Set("test.parallel", strconv.Itoa(2*runtime.GOMAXPROCS(0)))
 	code := m.Run()
 	var err error
 	if shared.pool != nil {

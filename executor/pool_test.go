@@ -281,12 +281,7 @@ func TestNewNamesTheCauseAndTheRemedy(t *testing.T) {
 		},
 		"run both on one host": func(t *testing.T, c *Config) {
 			other := newCompany(t, sharedPool(t)).dir
-			c.HostPath = func(path string) string {
-				if filepath.Dir(path) == c.SpareDir {
-					return other
-				}
-				return path
-			}
+			c.HostPath = func(string) string { return other }
 		},
 	} {
 		t.Run(want, func(t *testing.T) {

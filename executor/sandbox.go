@@ -65,6 +65,8 @@ func (s *Sandbox) startCold(ctx context.Context) error {
 		err = c.await(ctx)
 	}
 	if err != nil {
+		// The start may go on, and the folder's next command must not find its socket.
+		c.socket.withdraw()
 		s.container = nil
 		p.discard(c)
 	}

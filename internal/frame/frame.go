@@ -15,11 +15,8 @@ import (
 // Version changes when an older peer could no longer follow. The Dockerfile's label repeats it.
 const Version = 1
 
-// A worker may listen on SocketName in SocketDir until it has read Hello.
-const (
-	SocketDir  = "/run/sandbox-init"
-	SocketName = "socket"
-)
+// SocketName is where in the workspace a worker may listen until it has read Hello.
+const SocketName = ".dashback-sandbox-socket"
 
 // Kind is a frame's type.
 type Kind byte

@@ -27,7 +27,7 @@ func newLink() (*link, error) {
 	if err := errors.Join(unix.SetNonblock(l.r, true), unix.SetNonblock(l.w, true)); err != nil {
 		return nil, fmt.Errorf("set up the standard streams: %w", err)
 	}
-	socket := dial(frame.SocketDir + "/" + frame.SocketName)
+	socket := dial(workspace + "/" + frame.SocketName)
 	l.send(frame.JSON(frame.KindHello, frame.Hello{Version: frame.Version, Direct: socket >= 0}))
 	if err := l.drain(); err != nil {
 		return nil, err
