@@ -137,7 +137,7 @@ func BenchmarkIdle(b *testing.B) {
 	r.must(err)
 	var sizes []float64
 	for _, c := range list {
-		if len(c.Mounts) > 0 && strings.HasPrefix(c.Mounts[0].Source, r.worker.Root) {
+		if len(c.Mounts) == 1 && strings.HasPrefix(c.Mounts[0].Source, r.worker.Root) {
 			response, err := api.ContainerStatsOneShot(b.Context(), c.ID)
 			r.must(err)
 			var stats container.StatsResponse
