@@ -79,9 +79,9 @@ func (q *Queue) finish(ctx context.Context, task tasks.Task, reply []byte, unlis
 // shedReplies makes room in a full Redis, where asynq can't dequeue. Postgres still has the replies.
 func (q *Queue) shedReplies(ctx context.Context) {
 	shed := 0
-	for keys := q.rdb.Scan(ctx, 0, tasks.ReplyKey(q.cfg.Name, "*", "*"), 1000).Iterator(); keys.Next(ctx); {
-		if q.rdb.PTTL(ctx, keys.Val()).Val() < replyLife-readTime {
-			shed += int(q.rdb.Unlink(ctx, keys.Val()).Val())
+	for key := range q.rdb.Scan(ctx, 0, tasks.ReplyKey(q.cfg.Name, "*", "*"), 1000).Iterator().Vals(ctx) {
+		if q.rdb.PTTL(ctx, key).Val() < replyLife-readTime {
+			shed += int(q.rdb.Unlink(ctx, key).Val())
 		}
 	}
 	q.cfg.Logger.Error("Redis is out of memory; raise maxmemory, or lower the backlog and reply budgets", "replies_dropped", shed)

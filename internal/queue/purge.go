@@ -104,8 +104,8 @@ func (q *Queue) Destroy(ctx context.Context) error {
 
 func (q *Queue) unlinkMatching(ctx context.Context, pattern string) error {
 	keys := q.rdb.Scan(ctx, 0, pattern, 1000).Iterator()
-	for keys.Next(ctx) {
-		if err := q.rdb.Unlink(ctx, keys.Val()).Err(); err != nil {
+	for key := range keys.Vals(ctx) {
+		if err := q.rdb.Unlink(ctx, key).Err(); err != nil {
 			return err
 		}
 	}

@@ -77,8 +77,8 @@ func Queue(t testing.TB) string {
 	rdb, queue := Redis(t), Name("test")
 	t.Cleanup(func() {
 		ctx := context.Background()
-		for keys := rdb.Scan(ctx, 0, "*{"+queue+"}*", 1000).Iterator(); keys.Next(ctx); {
-			rdb.Del(ctx, keys.Val())
+		for key := range rdb.Scan(ctx, 0, "*{"+queue+"}*", 1000).Iterator().Vals(ctx) {
+			rdb.Del(ctx, key)
 		}
 		rdb.SRem(ctx, "asynq:queues", queue)
 	})

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/dashback/sandbox/internal/testworker"
 	"github.com/dashback/sandbox/tasks"
 )
 
@@ -95,4 +97,23 @@ func (r *rig) selectAndWrite(company, dir string) {
 		return os.WriteFile(filepath.Join(dir, path), content, 0o644)
 	})
 	r.must(err)
+}
+
+// BenchmarkSyncMemory gives the peak of a worker that commits 1 GiB, and of another that hydrates it.
+func BenchmarkSyncMemory(b *testing.B) {
+	for _, shape := range []struct{ name, size string }{{"10 files of 100 MiB", "100M"}, {"240,000 files of 4 KiB", "4K"}} {
+		b.Run(shape.size, func(b *testing.B) {
+			r, total := newRig(b), map[string]int{"100M": 10 * 100 << 20, "4K": 240_000 * 4 << 10}[shape.size]
+			peak := func(w *testworker.Worker) float64 {
+				_, rest, _ := strings.Cut(read(fmt.Sprintf("/proc/%d/status", w.PID())), "VmHWM:")
+				return number(strings.Fields(rest)[0]) / 1024
+			}
+			r.run("acme", fmt.Sprintf("for d in {0..9}; do mkdir $d; head -c %d /dev/urandom | split -b %s - $d/; done", total/10, shape.size), "")
+			atMost("MiB resident, committing "+shape.name, peak(r.worker), 400)
+			r.worker.Stop()
+			second := r.worker.Peer()
+			r.run("acme", `find . -type f -printf '%s\n' | gawk '{ n += $1 } END { print n }'`, fmt.Sprintln(total))
+			atMost("MiB resident, hydrating them", peak(second), 400)
+		})
+	}
 }

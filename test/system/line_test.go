@@ -80,7 +80,7 @@ func TestALineWithOneSlot(t *testing.T) {
 		f.holds(request.CompanyID, "f=other\n")
 	})
 
-	test("a waiting request can be ended while every slot is busy, and never runs", func(t *testing.T, f *fleet, company string) {
+	test("a waiting request can be ended while every slot is busy, and never runs", func(_ *testing.T, f *fleet, company string) {
 		blocker := f.send(company, gated)
 		open := f.running(w, company)
 		ends := map[string]func(client.Ticket) error{
@@ -112,7 +112,7 @@ func TestALineWithOneSlot(t *testing.T) {
 		}
 	})
 
-	test("removed tasks that nobody waits for don't block the line", func(t *testing.T, f *fleet, company string) {
+	test("removed tasks that nobody waits for don't block the line", func(_ *testing.T, f *fleet, company string) {
 		f.must(f.inspector.PauseQueue(queue))
 		head, second := f.send(company, "touch head"), f.send(company, "touch second")
 		f.send(company, "touch third")
@@ -124,7 +124,7 @@ func TestALineWithOneSlot(t *testing.T) {
 		f.prints(company, "echo *", "third\n")
 	})
 
-	test("a task that is run out of turn goes back to its place", func(t *testing.T, f *fleet, company string) {
+	test("a task that is run out of turn goes back to its place", func(_ *testing.T, f *fleet, company string) {
 		f.send(company, gated+"echo 1 >> log")
 		open := f.running(w, company)
 		f.send(company, "echo 2 >> log")

@@ -215,7 +215,7 @@ func TestAFullRedisIsDrained(t *testing.T) {
 	f.wait(wanted, tasks.StatusCompleted)
 }
 
-func TestAWorkerNeedsOnlyItsQueuesKeys(t *testing.T) {
+func TestAWorkerRunsAsAnUnprivilegedRedisUser(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t, "user worker on >secret ~asynq:* ~sandbox:* &asynq:* &sandbox:* +@all -@admin -@dangerous")
 	f := newFleet(t, "SANDBOX_REDIS_URL="+server.URL())
