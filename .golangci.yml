@@ -1,6 +1,7 @@
 version: "2"
 run:
   tests: true
+  build-tags: [dataimage]
   allow-serial-runners: true
 linters:
   default: standard

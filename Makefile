@@ -61,7 +61,7 @@ bench: build image ## measure against the baselines; BENCH=Latency picks a part
 chaos: build image ## inject faults under load and check the guarantees; ARGS='-seed 2' varies the run
 	scripts/tools.sh dockerd
 	$(CHAOS) -commands 5000 -companies 20 -rate 25 -lease 5s -engine $(ARGS)
-	$(CHAOS) -without fence
+	$(CHAOS) -commands 2000 -without fence
 	$(CHAOS) -without outcome
 
 dist: ## build the release archives and the npm tarball in dist/

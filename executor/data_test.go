@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-// It needs the image of `scripts/image.sh data`, which is slow to build, and so has a build tag.
+// It needs the image of `scripts/image.sh data`, which `make up` doesn't build, and so has a build tag.
 func TestDataImageDoesItsWorkWithinTheDefaultLimits(t *testing.T) {
 	c := newCompany(t, newPool(t, func(cfg *Config) { cfg.Image = "dashback-sandbox:data" }))
 	for _, s := range []step{

@@ -4,10 +4,11 @@
 . "$(dirname "$0")/lib.sh"
 cd "$root"
 
-scripts/tools.sh chromium git openssl pgbouncer promtool zip
+scripts/tools.sh chromium dockerd git openssl pgbouncer promtool zip
 load_env
 
 say "Go tests"
-go test -race -count=1 -timeout 12m ./...
+# Most tests wait on containers and leases, so more can run than there are cores.
+go test -race -count=1 -parallel 4 -timeout 20m -tags dataimage ./...
 say "Node tests"
 (cd node && npm test)

@@ -135,6 +135,8 @@ func (f *fleet) kill(m *member, link *testenv.Proxy) {
 	m.Launch(m.Command())
 }
 
+const commitHold = 2500 * time.Millisecond
+
 // loseRedisData holds a worker's commit back while Redis forgets its lock and others go on. Only the
 // fence in Postgres then stands between that commit and theirs.
 func (f *fleet) loseRedisData(*member, time.Duration) {
@@ -145,7 +147,7 @@ func (f *fleet) loseRedisData(*member, time.Duration) {
 		f.t.Fatal(err)
 	}
 	f.losses.Add(1)
-	time.Sleep(1500 * time.Millisecond)
+	time.Sleep(commitHold)
 	m.toPostgres.Mend()
 	time.Sleep(200 * time.Millisecond)
 	m.Signal(syscall.SIGCONT)

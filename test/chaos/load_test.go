@@ -96,6 +96,8 @@ func (l *load) collect(r *request, ticket client.Ticket, losses int64) {
 		}
 		if errors.Is(err, client.ErrOutcomeUnknown) && !errors.Is(err, client.ErrNoWorker) && l.ctx.Err() == nil {
 			r.vanished = r.vanished || !r.orderless
+			// Asking only after a held-back commit has landed leaves it to the fence, not the stored outcome.
+			backoff.Sleep(l.ctx, commitHold+time.Second)
 			l.enqueue(r)
 		}
 	}
