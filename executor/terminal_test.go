@@ -228,3 +228,9 @@ print(flush=True); time.sleep(1000)'`
 		t.Errorf("true used %s and %s", light.CPU, light.PeakMemory)
 	}
 }
+
+// Plain bash is no baseline here: it inherits what its engine ignores, as signal 32 is under make.
+func TestNoSignalIsBlockedOrIgnored(t *testing.T) {
+	t.Parallel()
+	newCompany(t, sharedPool(t)).expect("grep -E '^Sig(Blk|Ign)' /proc/self/status", "SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n")
+}
