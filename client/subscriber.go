@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/dashback/sandbox/internal/backoff"
 )
 
 const (
@@ -89,9 +91,7 @@ func (s *subscriber) run(ctx context.Context) {
 		if pause = min(2*pause+10*time.Millisecond, time.Second); time.Since(start) > confirmTimeout {
 			pause = 0
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, pause) {
 			return
 		}
 		if _, waiting := s.sweep(); waiting {

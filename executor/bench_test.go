@@ -10,7 +10,7 @@ import (
 // BenchmarkWarmCommand interleaves bare bash with a warm command, direct and relayed by the engine, and reports the medians.
 func BenchmarkWarmCommand(b *testing.B) {
 	c, slow := newCompany(b, newPool(b, nil)), newCompany(b, newPool(b, relayed))
-	cmd := Command{Script: "echo hi", Disk: Disk{Growth: Space{GiB, 250000}}}
+	cmd := Command{Script: "echo hi", Disk: Disk{Limit: Space{GiB, 250000}}}
 	c.run(cmd)
 	slow.run(cmd)
 	var bare, sandboxed, inside, attached []time.Duration

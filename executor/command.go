@@ -29,9 +29,9 @@ func (c Command) encode(bridge bool) (frame.Run, error) {
 		MaxOutput: int(cmp.Or(c.MaxOutput, MiB)),
 		Ports:     slices.Collect(maps.Keys(c.Listen)),
 	}
-	if held, growth := c.Disk.Held, c.Disk.Growth; c.Disk != (Disk{}) {
+	if held, limit := c.Disk.Held, c.Disk.Limit; c.Disk != (Disk{}) {
 		run.Held = frame.Space{Bytes: int64(held.Bytes), Entries: held.Entries}
-		run.Limit = frame.Space{Bytes: int64(held.Bytes + max(growth.Bytes, 0)), Entries: held.Entries + max(growth.Entries, 0)}
+		run.Limit = frame.Space{Bytes: int64(max(held.Bytes, limit.Bytes)), Entries: max(held.Entries, limit.Entries)}
 	}
 	if bridge {
 		run.Traffic = frame.Traffic{Bytes: int64(cmp.Or(c.Traffic.Bytes, GiB)), Connections: cmp.Or(c.Traffic.Connections, 4096)}

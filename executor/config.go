@@ -7,18 +7,12 @@ import (
 	"log/slog"
 	"math"
 	"time"
-
-	"github.com/dustin/go-humanize"
 )
 
-// DefaultImage is the image that `make image` and `worker image` build.
-const DefaultImage = "dashback-sandbox:latest"
-
-// Config describes a Pool. Owner and SpareDir are required.
+// Config describes a Pool. Owner and SpareDir are required. The engine is the one that DOCKER_HOST names,
+// or the one on the usual socket.
 type Config struct {
-	// DockerHost is the engine's address. Empty means DOCKER_HOST, or the usual socket.
-	DockerHost string
-	// Image defaults to DefaultImage.
+	// Image defaults to dashback-sandbox:latest, which `worker image` builds.
 	Image string
 	// Runtime names an OCI runtime registered with the engine. Empty means the engine's default.
 	Runtime string
@@ -28,9 +22,6 @@ type Config struct {
 	Owner string
 	// SpareDir is a folder on the workspaces' file system. The pool creates it, and empties it.
 	SpareDir string
-	// HostPath gives the engine's name for a local path. When it is nil and this process runs in a
-	// container of the same engine, that container's mounts give the answer.
-	HostPath func(string) string
 	// UID and GID are the commands' user, and must be the image's. Both zero means 1000:1000.
 	UID, GID int
 	Limits   Limits
@@ -42,6 +33,10 @@ type Config struct {
 	IdleTimeout, MaxAge time.Duration
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
+
+	// Tests set these. hostPath gives the engine's name for a local path.
+	dockerHost string
+	hostPath   func(string) string
 }
 
 // Limits bound each container. A zero field takes its default.
@@ -56,10 +51,8 @@ type Limits struct {
 	Tmpfs Size
 }
 
-func (s Size) String() string { return humanize.IBytes(uint64(max(s, 0))) }
-
 func (c Config) complete() (Config, error) {
-	c.Image = cmp.Or(c.Image, DefaultImage)
+	c.Image = cmp.Or(c.Image, "dashback-sandbox:latest")
 	if c.UID == 0 && c.GID == 0 {
 		c.UID, c.GID = 1000, 1000
 	}

@@ -24,7 +24,10 @@ import (
 // namePrefix begins the names of containers, their networks and the folders of spares.
 const namePrefix = "dashback-sandbox-"
 
-var errRetired = errors.New("the container was not fit for another command")
+var (
+	errRetired = errors.New("the container was not fit for another command")
+	errClosed  = errors.New("the container pool is closed")
+)
 
 // container is one container, from before it is created until it is removed.
 type container struct {
@@ -76,7 +79,7 @@ func closed(ch <-chan struct{}) bool {
 // launch starts a container on a folder, in the background. The pool's lock is held.
 func (p *Pool) launch(folder string, bridge bool) (*container, error) {
 	if p.closed {
-		return nil, ErrClosed
+		return nil, errClosed
 	}
 	c := &container{
 		name: newName(), image: p.image.id, bridge: bridge,

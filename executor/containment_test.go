@@ -13,6 +13,8 @@ import (
 
 	dockercontainer "github.com/docker/docker/api/types/container"
 	"golang.org/x/sys/unix"
+
+	"github.com/dashback/sandbox/internal/frame"
 )
 
 func TestHardeningHasItsEffect(t *testing.T) {
@@ -41,7 +43,7 @@ func TestHardeningHasItsEffect(t *testing.T) {
 	}
 	details, err := c.pool.docker.ContainerInspect(t.Context(), c.acquireName())
 	must(t, err)
-	if len(details.Mounts) != 1 || details.Mounts[0].Destination != Workspace || details.LogPath != "" {
+	if len(details.Mounts) != 1 || details.Mounts[0].Destination != frame.Workspace || details.LogPath != "" {
 		t.Errorf("mounts %v, log %q", details.Mounts, details.LogPath)
 	}
 }
@@ -166,7 +168,7 @@ try:
     signal.pause()
 except OSError:
     for i in range(150): print("x" * 20000); time.sleep(.01)'`,
-		Disk: Disk{Growth: Space{GiB, 3000}},
+		Disk: Disk{Limit: Space{GiB, 3000}},
 	})
 	if r.End != Exited || r.ExitCode == nil || *r.ExitCode != 0 || !warned(r, "100 processes") {
 		t.Error(describe(r))
@@ -229,7 +231,7 @@ func killFromOutside(t *testing.T, c *company) {
 	r, err := c.try(Command{Script: `echo up; sleep 1000`, OnOutput: onFirstOutput(func() {
 		_ = c.pool.docker.ContainerKill(t.Context(), c.name, "KILL") // if this fails, the command times out
 	})})
-	if err == nil || !strings.Contains(err.Error(), "killed from outside") || errors.Is(err, ErrNotStarted) || errors.Is(err, ErrMayBeRunning) {
+	if err == nil || !strings.Contains(err.Error(), "killed from outside") || errors.Is(err, ErrNotStarted) || errors.Is(err, errMayBeRunning) {
 		t.Fatal(err, describe(r))
 	}
 }

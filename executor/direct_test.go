@@ -13,7 +13,7 @@ import (
 
 // relayed takes each offered socket away before its container starts, as gVisor in effect does.
 func relayed(cfg *Config) {
-	cfg.HostPath = func(path string) string {
+	cfg.hostPath = func(path string) string {
 		_ = os.Remove(filepath.Join(path, frame.SocketName))
 		return path
 	}

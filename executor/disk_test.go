@@ -29,10 +29,9 @@ func TestDiskFillersAreStoppedWhileTheyRun(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := newCompany(t, sharedPool(t))
-			allowed := Space{32 * MiB, 2000}
-			r := c.run(Command{Script: script, Disk: Disk{Growth: allowed}})
-			if r.End != DiskLimit || r.ExitCode != nil || r.DiskUsed.Bytes <= allowed.Bytes && r.DiskUsed.Entries <= allowed.Entries {
-				t.Errorf("saw %v: %s", r.DiskUsed, describe(r))
+			r := c.run(Command{Script: script, Disk: Disk{Limit: Space{32 * MiB, 2000}}})
+			if r.End != DiskLimit || r.ExitCode != nil {
+				t.Error(describe(r))
 			}
 			c.expect("pgrep -c 'sleep|python'; echo $(($(du -sm | cut -f1) < 1000))", "0\n1\n")
 		})
@@ -42,7 +41,7 @@ func TestDiskFillersAreStoppedWhileTheyRun(t *testing.T) {
 func TestFallocateNeverTakesMoreThanIsAllowed(t *testing.T) {
 	t.Parallel()
 	c := newCompany(t, sharedPool(t))
-	r := c.run(Command{Script: "for i in {1..20}; do fallocate -l 30M $i; done", Disk: Disk{Growth: Space{100 * MiB, 100}}})
+	r := c.run(Command{Script: "for i in {1..20}; do fallocate -l 30M $i; done", Disk: Disk{Limit: Space{100 * MiB, 100}}})
 	if r.End != DiskLimit {
 		t.Error(describe(r))
 	}
@@ -66,7 +65,7 @@ time.sleep(1000)`
 		"in a socket":       `socket.send_fds(a, [b"."], [f]); os.unlink(name)`,
 		"in a dark process": `libc.prctl(4, 0); os.dup(f); os.unlink(name)`,
 	} {
-		if r := c.run(Command{Script: python(fmt.Sprintf(fill, hide)), Disk: Disk{Growth: Space{32 * MiB, 2000}}}); r.End != DiskLimit {
+		if r := c.run(Command{Script: python(fmt.Sprintf(fill, hide)), Disk: Disk{Limit: Space{32 * MiB, 2000}}}); r.End != DiskLimit {
 			t.Errorf("%s: %s", name, describe(r))
 		}
 		c.sh("chmod -R u+rwx .; rm -r ./*")
@@ -77,7 +76,7 @@ func TestWorkWithinTheDiskLimitIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	c, neighbour := newCompany(t, sharedPool(t)), newCompany(t, sharedPool(t))
 	c.sh("head -c 40M /dev/zero >old")
-	disk := Disk{Held: Space{40 * MiB, 1}, Growth: Space{8 * MiB, 100}}
+	disk := Disk{Held: Space{40 * MiB, 1}, Limit: Space{48 * MiB, 101}}
 	for _, script := range []string{
 		"for i in {1..5}; do rm old; head -c 40M /dev/zero >old; done",
 		"fallocate -l 41M old; ln old link; truncate -s 9G sparse; chmod -R u+x .; sleep 1.2; rm link sparse",
@@ -85,6 +84,8 @@ func TestWorkWithinTheDiskLimitIsLeftAlone(t *testing.T) {
 	} {
 		step{Command: Command{Script: script}}.check(t, c.run(Command{Script: script, Disk: disk}))
 	}
+	over := Command{Script: "ln old link; sleep 1.2; rm link", Disk: Disk{Held: Space{41 * MiB, 2}, Limit: Space{MiB, 1}}}
+	step{Command: over}.check(t, c.run(over))
 	r := c.run(Command{Script: "echo; until test -e finished; do sleep .02; done; sleep .1", Disk: disk, OnOutput: onFirstOutput(func() {
 		_, err := neighbour.try(Command{Script: "fallocate -l 500M f; touch {1..3000}"})
 		if err := errors.Join(err, os.WriteFile(filepath.Join(c.dir, "finished"), nil, 0o644)); err != nil {

@@ -1,4 +1,5 @@
-// Package executor runs bash commands in hardened containers, each on one folder of the host.
+// Package executor runs bash commands in hardened containers, each on one folder of the host, which a
+// command sees as /home/agent/workspace.
 //
 // A Pool keeps containers: warm ones that have served a folder, and spares that have served none.
 // Acquire lends one for a folder, Run executes a command in it, and Release hands it back.
@@ -9,10 +10,9 @@ import (
 	"errors"
 	"net"
 	"time"
-)
 
-// Workspace is where a command sees its folder.
-const Workspace = "/home/agent/workspace"
+	"github.com/dustin/go-humanize"
+)
 
 // Size is a number of bytes.
 type Size int64
@@ -24,7 +24,10 @@ const (
 	GiB
 )
 
-// Errors of Run, for errors.Is. Any other means that the command may have run in part, and is over.
+func (s Size) String() string { return humanize.IBytes(uint64(max(s, 0))) }
+
+// Errors of Run, for errors.Is. Any other means that the command may have run in part, and, if the engine
+// is away, may still be writing: discard the folder.
 var (
 	// ErrBadDir means that Command.Dir is not a folder in the workspace. It comes with ErrNotStarted.
 	ErrBadDir = errors.New("not a folder in the workspace")
@@ -32,11 +35,6 @@ var (
 	ErrBadCommand = errors.New("invalid command")
 	// ErrNotStarted means that the command surely never ran.
 	ErrNotStarted = errors.New("the command was not started")
-	// ErrMayBeRunning means that the engine could not confirm the container's end, so the command may
-	// still write to the folder. Discard the folder.
-	ErrMayBeRunning = errors.New("the command may still be running")
-	// ErrClosed means that the pool was closed.
-	ErrClosed = errors.New("the container pool is closed")
 )
 
 // Options choose the kind of container.
@@ -102,12 +100,12 @@ type Space struct {
 }
 
 // Disk stops a command soon after its folder, with the deleted files that it holds open, comes to more
-// than Held plus Growth. It guards the disk, and is not exact: check the folder afterwards.
+// than Limit. It guards the disk, and is not exact: check the folder afterwards.
 type Disk struct {
 	// Held is what the folder holds when the command starts.
 	Held Space
-	// Growth is how much more it may hold.
-	Growth Space
+	// Limit is what it may hold. A folder that is already over may stay so, but not grow.
+	Limit Space
 }
 
 // End is how a command ended.
@@ -138,11 +136,9 @@ type Result struct {
 	// StdoutBytes and StderrBytes count what was written, kept or not.
 	StdoutBytes, StderrBytes int64
 	Truncated                bool
-	// DiskUsed is what the folder had been seen to hold, or been asked to, when End is DiskLimit.
-	DiskUsed   Space
-	CPU        time.Duration
-	PeakMemory Size
-	Duration   time.Duration
+	CPU                      time.Duration
+	PeakMemory               Size
+	Duration                 time.Duration
 	// Warnings are sentences for the command's author.
 	Warnings []string
 }
@@ -157,10 +153,12 @@ const (
 	StartCold  Start = "cold"
 )
 
-// Stats counts a pool's containers.
+// Stats counts a pool's idle containers.
 type Stats struct {
-	// Busy are lent out, Warm wait for their folder's next command, and Spare for any folder.
-	Busy, Warm, Spare int
-	// Started counts every container so far.
-	Started int64
+	// Warm wait for their folder's next command, and Spare for any folder.
+	Warm, Spare int
+
+	// busy are lent out, and started counts every container so far.
+	busy    int
+	started int64
 }

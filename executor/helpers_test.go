@@ -69,7 +69,7 @@ func baseConfig(t testing.TB, root string) Config {
 	pids, _ := strconv.Atoi(os.Getenv("EXECUTOR_TEST_PIDS"))
 	return Config{
 		Limits:     Limits{PIDs: pids},
-		DockerHost: host, Image: os.Getenv("EXECUTOR_TEST_IMAGE"), Runtime: os.Getenv("EXECUTOR_TEST_RUNTIME"),
+		dockerHost: host, Image: os.Getenv("EXECUTOR_TEST_IMAGE"), Runtime: os.Getenv("EXECUTOR_TEST_RUNTIME"),
 		Owner: root, SpareDir: filepath.Join(root, "spares"),
 		UID: uid, GID: gid, MaxWarm: 8, Logger: slog.New(slog.DiscardHandler),
 	}

@@ -14,6 +14,9 @@ import (
 // inquestPatience bounds the wait for the engine's account of a container's end.
 const inquestPatience = 10 * time.Second
 
+// errMayBeRunning means that the engine could not confirm a container's end.
+var errMayBeRunning = errors.New("the command may still be running")
+
 // death is that account.
 type death struct {
 	// exitCode is empty if the engine didn't see the end.
@@ -39,7 +42,7 @@ func (s *Sandbox) lost(x *exchange, overdue End) (Result, error) {
 		p.mu.Lock()
 		p.unconfirmed[s.dir] = c.name
 		p.mu.Unlock()
-		return Result{}, fmt.Errorf("%w: %w", ErrMayBeRunning, c.removeErr)
+		return Result{}, fmt.Errorf("%w: %w", errMayBeRunning, c.removeErr)
 	}
 
 	// An engine that saw the container end has passed on all that it wrote.

@@ -53,7 +53,7 @@ func New(ctx context.Context, cfg Config) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	docker, err := connect(cfg.DockerHost)
+	docker, err := connect(cfg.dockerHost)
 	if err != nil {
 		return nil, err
 	}
@@ -86,11 +86,11 @@ func (p *Pool) open(ctx context.Context) error {
 	if p.image, err = p.inspectImage(ctx); err != nil {
 		return err
 	}
-	if p.cfg.HostPath == nil {
-		p.cfg.HostPath = p.detectHostPath(ctx)
+	if p.cfg.hostPath == nil {
+		p.cfg.hostPath = p.detectHostPath(ctx)
 	}
 	// Workers in containers can have the same Owner, and be told apart only by the engine's paths.
-	p.label = p.cfg.HostPath(p.cfg.Owner)
+	p.label = p.cfg.hostPath(p.cfg.Owner)
 	if err := clearSpareDir(p.cfg.SpareDir); err != nil {
 		return fmt.Errorf("prepare the folder for spare containers: %w", err)
 	}
@@ -277,11 +277,11 @@ func (p *Pool) Tools() []string {
 // FileEvents says whether commands run on this process's kernel, so that inotify hears of their writes.
 func (p *Pool) FileEvents() bool { return p.fileEvents }
 
-// Stats counts the containers.
+// Stats counts the idle containers.
 func (p *Pool) Stats() Stats {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	stats := Stats{Busy: p.busy, Warm: len(p.warm), Started: p.started}
+	stats := Stats{Warm: len(p.warm), busy: p.busy, started: p.started}
 	for _, c := range p.spares {
 		if closed(c.ready) && !closed(c.gone) {
 			stats.Spare++

@@ -89,7 +89,7 @@ func TestSparesAreGivenUpWhereAMountDoesNotFollowItsFolder(t *testing.T) {
 	var first sync.Once
 	p := newPool(t, func(cfg *Config) {
 		cfg.Spares = 1
-		cfg.HostPath = func(path string) string {
+		cfg.hostPath = func(path string) string {
 			if filepath.Dir(path) == cfg.SpareDir {
 				first.Do(func() { path = decoy })
 			}
@@ -118,7 +118,7 @@ func TestLeastRecentlyUsedContainerGoesFirst(t *testing.T) {
 	for _, next := range []*company{a, b, a, c} {
 		next.sh("true")
 	}
-	if !p.Warm(a.dir) || p.Warm(b.dir) || !p.Warm(c.dir) || p.Stats() != (Stats{Warm: 2, Started: 4}) {
+	if !p.Warm(a.dir) || p.Warm(b.dir) || !p.Warm(c.dir) || p.Stats() != (Stats{Warm: 2, started: 4}) {
 		t.Error(p.Warm(a.dir), p.Warm(b.dir), p.Warm(c.dir), p.Stats())
 	}
 	eventually(t, "two containers are left", func() bool { return len(containersOf(t, p.label)) == 2 })
@@ -207,7 +207,7 @@ func TestCloseEndsRunningCommandsAndLeavesNothing(t *testing.T) {
 	if left := containersOf(t, p.label); len(left) > 0 {
 		t.Errorf("%v are left", left)
 	}
-	if _, err := p.Acquire(t.Context(), c.dir, Options{}); !errors.Is(err, ErrClosed) {
+	if _, err := p.Acquire(t.Context(), c.dir, Options{}); !errors.Is(err, errClosed) {
 		t.Errorf("Acquire after Close: %v", err)
 	}
 }
@@ -223,7 +223,7 @@ func TestAbandonedStartLeavesNothing(t *testing.T) {
 	}
 	p.Forget(dir)
 	eventually(t, "no container is left", func() bool { return len(containersOf(t, p.label)) == 0 })
-	if stats := p.Stats(); stats != (Stats{Started: 2}) {
+	if stats := p.Stats(); stats != (Stats{started: 2}) {
 		t.Error(stats)
 	}
 }
@@ -268,7 +268,7 @@ func TestNewNamesTheCauseAndTheRemedy(t *testing.T) {
 		return func(t *testing.T, c *Config) { c.Image = deriveImage(t, testenv.Name("test"), instruction) }
 	}
 	for want, change := range map[string]func(*testing.T, *Config){
-		"can't be reached; start it":                   func(_ *testing.T, c *Config) { c.DockerHost = "unix://" + c.SpareDir + ".sock" },
+		"can't be reached; start it":                   func(_ *testing.T, c *Config) { c.dockerHost = "unix://" + c.SpareDir + ".sock" },
 		"is missing; build it with `worker image`":     func(_ *testing.T, c *Config) { c.Image = "dashback-absent:1" },
 		"has no runtime \"absent\"; register it":       func(_ *testing.T, c *Config) { c.Runtime = "absent" },
 		"this worker needs 4321:7; as the worker's":    func(_ *testing.T, c *Config) { c.UID, c.GID = 4321, 7 },
@@ -277,11 +277,11 @@ func TestNewNamesTheCauseAndTheRemedy(t *testing.T) {
 		"is not a sandbox image; build":                derived("LABEL " + protocolLabel + "=\"\""),
 		"declares a VOLUME":                            derived("VOLUME /data"),
 		"doesn't see the worker's files": func(_ *testing.T, c *Config) {
-			c.HostPath = func(path string) string { return path + ".absent" }
+			c.hostPath = func(path string) string { return path + ".absent" }
 		},
 		"run both on one host": func(t *testing.T, c *Config) {
 			other := newCompany(t, sharedPool(t)).dir
-			c.HostPath = func(string) string { return other }
+			c.hostPath = func(string) string { return other }
 		},
 	} {
 		t.Run(want, func(t *testing.T) {

@@ -34,7 +34,7 @@ func init() {
 		}
 		ctx, dir := context.Background(), filepath.Join(j.Root, "company")
 		uid, gid := sandboximage.DefaultUser()
-		p, err := New(ctx, Config{DockerHost: j.DockerHost, Image: j.Image, Owner: j.Root, SpareDir: filepath.Join(j.Root, "spares"), UID: uid, GID: gid, Spares: 1})
+		p, err := New(ctx, Config{dockerHost: j.DockerHost, Image: j.Image, Owner: j.Root, SpareDir: filepath.Join(j.Root, "spares"), UID: uid, GID: gid, Spares: 1})
 		if err != nil {
 			return err
 		}
@@ -75,7 +75,7 @@ func TestKilledWorkerLeavesNoContainer(t *testing.T) {
 	root := tempDir(t)
 	cfg := baseConfig(t, root)
 	label := cfg.Owner
-	worker := job{cfg.DockerHost, cfg.Image, root, []string{"trap '' TERM HUP PIPE; echo running; sleep 1000"}}.command(t, os.Args[0])
+	worker := job{cfg.dockerHost, cfg.Image, root, []string{"trap '' TERM HUP PIPE; echo running; sleep 1000"}}.command(t, os.Args[0])
 	output, err := worker.StdoutPipe()
 	must(t, errors.Join(err, worker.Start()))
 	_, err = bufio.NewReader(output).ReadString('\n')
@@ -104,7 +104,7 @@ func TestWorkerMayBeAnOrdinaryUserOfAnyID(t *testing.T) {
 		program = filepath.Join(root, "worker")
 		must(t, errors.Join(err, os.WriteFile(program, binary, 0o755), os.Chown(root, 4321, 100)))
 	}
-	worker := job{cfg.DockerHost, cfg.Image, root, []string{
+	worker := job{cfg.dockerHost, cfg.Image, root, []string{
 		"umask 077; mkdir private; echo it >private/secret; chmod 500 private; chmod 0 .; id -un; id -u",
 		"stat -c %a private private/secret",
 	}}.command(t, program)
@@ -120,7 +120,7 @@ func imageFor(t *testing.T, uid, gid int) string {
 	base, err := exec.Command(filepath.Join(testenv.Root(), "scripts", "base-image.sh")).Output()
 	must(t, err)
 	tag, err := sandboximage.Build(t.Context(), sandboximage.Options{
-		DockerHost: sharedPool(t).cfg.DockerHost, Base: strings.TrimSpace(string(base)), Network: "host",
+		DockerHost: sharedPool(t).cfg.dockerHost, Base: strings.TrimSpace(string(base)), Network: "host",
 		Init: filepath.Join(testenv.Root(), ".dev", "image", "sandbox-init"), Tag: testenv.Name("test"), UID: uid, GID: gid,
 	})
 	must(t, err)

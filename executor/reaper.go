@@ -15,6 +15,8 @@ import (
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/network"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/dashback/sandbox/internal/backoff"
 )
 
 const (
@@ -25,12 +27,7 @@ const (
 
 // reap sweeps now and then, and soon after the engine was away.
 func (p *Pool) reap(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(sweepRetry):
-		}
+	for backoff.Sleep(ctx, sweepRetry) {
 		p.mu.Lock()
 		due := time.Now().After(p.sweepAt)
 		p.mu.Unlock()
@@ -72,7 +69,7 @@ func (p *Pool) stray(name, label string) bool {
 	}
 	// Where Owner is itself a mount, the engine's neighbours of it are not ours.
 	parent := filepath.Dir(p.cfg.Owner)
-	if filepath.Dir(label) != filepath.Dir(p.label) || filepath.Dir(label) != p.cfg.HostPath(parent) {
+	if filepath.Dir(label) != filepath.Dir(p.label) || filepath.Dir(label) != p.cfg.hostPath(parent) {
 		return false
 	}
 	_, err := os.Lstat(filepath.Join(parent, filepath.Base(label)))

@@ -105,7 +105,7 @@ func TestEngineRestartIsAnErrorAndThePoolRecovers(t *testing.T) {
 	t.Parallel()
 	e := newEngine(t)
 	e.importSmallImage()
-	p := newPool(t, func(cfg *Config) { cfg.DockerHost, cfg.Image, cfg.Spares = e.docker.DaemonHost(), "small:1", 1 })
+	p := newPool(t, func(cfg *Config) { cfg.dockerHost, cfg.Image, cfg.Spares = e.docker.DaemonHost(), "small:1", 1 })
 	busy, idle := newCompany(t, p), newCompany(t, p)
 	for _, signal := range []string{"TERM", "KILL"} {
 		idle.sh("echo kept >f")
@@ -113,7 +113,7 @@ func TestEngineRestartIsAnErrorAndThePoolRecovers(t *testing.T) {
 		r, err := busy.try(Command{Script: "echo up; sleep 1000", OnOutput: onFirstOutput(func() {
 			go func() { e.stop(signal); close(stopped) }()
 		})})
-		if err == nil || errors.Is(err, ErrNotStarted) || signal == "KILL" && !errors.Is(err, ErrMayBeRunning) {
+		if err == nil || errors.Is(err, ErrNotStarted) || signal == "KILL" && !errors.Is(err, errMayBeRunning) {
 			t.Fatalf("after %s: %v, %s", signal, err, describe(r))
 		}
 		<-stopped

@@ -31,7 +31,7 @@ func (x *exchange) result(limits Limits) (Result, error) {
 	case frame.StoppedByWorker:
 		r.End = Cancelled
 	case frame.StoppedByDisk:
-		r.End, r.DiskUsed = DiskLimit, Space{Size(exit.Used.Bytes), exit.Used.Entries}
+		r.End = DiskLimit
 	case frame.NotStopped, frame.StoppedByTraffic:
 		r.End, r.ExitCode = Exited, &exit.Code
 		if exit.OOMKills > 0 && exit.Code != 0 {

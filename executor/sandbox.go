@@ -110,9 +110,8 @@ func (s *Sandbox) Release() {
 
 // Run executes a command. Cancelling ctx stops it, and gives a Result with the output so far.
 //
-// Whatever a command does, to its own container too, is a Result. An error means that the command
-// was refused or that the engine failed. Unless it is ErrMayBeRunning, no process of the command is
-// left when Run returns.
+// Whatever a command does, to its own container too, is a Result, and no process of it is then left.
+// An error means that the command was refused or that the engine failed.
 func (s *Sandbox) Run(ctx context.Context, cmd Command) (Result, error) {
 	if s.released {
 		return Result{}, fmt.Errorf("%w: the sandbox was released", ErrNotStarted)

@@ -9,6 +9,8 @@ import (
 	dockercontainer "github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
 	"github.com/docker/docker/api/types/network"
+
+	"github.com/dashback/sandbox/internal/frame"
 )
 
 const hostname = "sandbox"
@@ -53,7 +55,7 @@ func (p *Pool) spec(image, folder, networkName, hostAddr string) (*dockercontain
 		IpcMode:        dockercontainer.IPCModePrivate,
 		LogConfig:      dockercontainer.LogConfig{Type: "none"},
 
-		Mounts:  []mount.Mount{{Type: mount.TypeBind, Source: p.cfg.HostPath(folder), Target: Workspace}},
+		Mounts:  []mount.Mount{{Type: mount.TypeBind, Source: p.cfg.hostPath(folder), Target: frame.Workspace}},
 		Tmpfs:   map[string]string{"/tmp": tmpfs("1777"), "/home/agent": tmpfs("755"), "/home/agent/.cache": tmpfs("755")},
 		ShmSize: int64(limits.Tmpfs),
 

@@ -15,6 +15,8 @@ import (
 
 	dockercontainer "github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/pkg/stdcopy"
+
+	"github.com/dashback/sandbox/internal/frame"
 )
 
 // plainBash runs each script of testdata/differential.txt with `bash -c` in an unhardened container of
@@ -191,7 +193,7 @@ func TestBadCommandsAreRefusedAndNeverStart(t *testing.T) {
 		}
 	}
 	for dir, want := range map[string]string{"in": "/sub\n", "\xff": "/\ufffd\n", ".": "\n"} {
-		step{stdout: Workspace + want}.check(t, c.run(Command{Script: "pwd -P; test ! -e ~/workspace/ran", Dir: dir}))
+		step{stdout: frame.Workspace + want}.check(t, c.run(Command{Script: "pwd -P; test ! -e ~/workspace/ran", Dir: dir}))
 	}
 }
 

@@ -102,7 +102,7 @@ func TestEverythingWorksThroughPgBouncerAsAnOrdinaryRole(t *testing.T) {
 	put := func(path, content string) { d.put(t, "acme", path, content) }
 	store := migrateTogether(t, d, pooled)
 	core(t, store, "acme", put)
-	faithful(t, [2]worker{newWorker(t, store, CacheConfig{Watch: true}), newWorker(t, store, CacheConfig{})})
+	faithful(t, [2]worker{newWorker(t, store, CacheConfig{Watch: always}), newWorker(t, store, CacheConfig{})})
 	j := newWorker(t, store, CacheConfig{}).begin(t, "bulk")
 	j.sh(t, "touch {1..1100}")
 	d.put(t, "bulk", "7", "host")

@@ -16,7 +16,7 @@ import (
 
 func benchWorker(b *testing.B) (*database, worker) {
 	d := newDatabase(b)
-	return d, newWorker(b, d.store(b, Config{}), CacheConfig{Watch: true})
+	return d, newWorker(b, d.store(b, Config{}), CacheConfig{Watch: always})
 }
 
 func benchPath(i int) string { return fmt.Sprintf("d%d/f%d", i/100, i) }

@@ -38,19 +38,21 @@ type CacheConfig struct {
 	// UID and GID own what is created, when the process is root.
 	UID, GID int
 	Limits   Limits
-	// DiskBudget, MaxCompanies and MaxEntries bound all folders together, apart from those in use. The
-	// least recently used go first. The defaults are 20 GiB, 1,000 and 500,000.
-	DiskBudget               int64
-	MaxCompanies, MaxEntries int
-	// MaxWatches bounds inotify watches. The default is three quarters of fs.inotify.max_user_watches.
-	MaxWatches int
+	// DiskBudget and MaxCompanies bound all folders together, apart from those in use, as does a limit of
+	// 500,000 entries. The least recently used go first. The defaults are 20 GiB and 512.
+	DiskBudget   int64
+	MaxCompanies int
 	// MemoryBudget bounds the buffers of all large commits together. The default is 128 MiB. A small commit
 	// needs at most 4 MiB and a hydration 1 MiB, whatever the files' sizes, and those never wait.
 	MemoryBudget int64
-	// Watch says that commands' writes raise inotify events on this machine, which under gVisor they may not.
-	Watch bool
+	// Watch says whether commands' writes raise inotify events on this machine, which under gVisor they may
+	// not. It is asked whenever a company's folder is made. Nil means no.
+	Watch func() bool
 	// OnEvict is called, and waited for, before a company's folder is removed.
 	OnEvict func(dir string)
+
+	// Tests lower these. For watches, 0 is three quarters of fs.inotify.max_user_watches.
+	maxEntries, maxWatches int
 }
 
 // Cache is a worker's folders. What they hold is known only in memory, so none outlives the process.
@@ -60,7 +62,6 @@ type Cache struct {
 	home    *home
 	traits  tree.Traits
 	watcher *folder.Watcher
-	watch   atomic.Bool
 	memory  *semaphore.Weighted
 
 	mu        sync.Mutex
@@ -73,8 +74,10 @@ type Cache struct {
 	crowded    chan struct{}
 	stop, done chan struct{}
 
-	filesHydrated, bytesHydrated, filesCommitted, bytesCommitted atomic.Int64
-	fullScans, fullComparisons, evictions                        atomic.Int64
+	filesHydrated, bytesHydrated, bytesCommitted atomic.Int64
+	// fullScans counts commands after which every file was looked at, and fullComparisons hydrations that
+	// listed a whole workspace.
+	fullScans, fullComparisons atomic.Int64
 }
 
 // cached is one company's folder.
@@ -118,13 +121,12 @@ func NewCache(store *Store, config CacheConfig) (*Cache, error) {
 		return nil, errors.Join(fmt.Errorf("%s can't hold workspaces: %w", config.Root, err), home.close())
 	}
 	if c.traits.Events {
-		c.watcher, err = folder.NewWatcher(config.MaxWatches)
+		c.watcher, err = folder.NewWatcher(config.maxWatches)
 	}
 	if c.watcher == nil {
 		log.Warn("inotify can't be used here, so every command looks at all of its workspace's files; ext4, XFS and Btrfs avoid that",
 			"root", config.Root, "rereads_files", !c.traits.Times, "error", err)
 	}
-	c.watch.Store(config.Watch)
 	go c.evictor()
 	return c, nil
 }
@@ -134,11 +136,11 @@ func (c *CacheConfig) complete() error {
 	l.Bytes, l.FileBytes = cmp.Or(l.Bytes, 1<<30), cmp.Or(l.FileBytes, 100<<20)
 	l.Entries, l.Depth = cmp.Or(l.Entries, 250_000), cmp.Or(l.Depth, 256)
 	c.DiskBudget, c.MemoryBudget = cmp.Or(c.DiskBudget, 20<<30), cmp.Or(c.MemoryBudget, 128<<20)
-	c.MaxCompanies, c.MaxEntries = cmp.Or(c.MaxCompanies, 1000), cmp.Or(c.MaxEntries, 500_000)
+	c.MaxCompanies, c.maxEntries = cmp.Or(c.MaxCompanies, 512), cmp.Or(c.maxEntries, 500_000)
 	switch {
 	case c.Root == "":
 		return errors.New("no root folder is set for workspaces")
-	case min(l.Bytes, l.FileBytes, c.DiskBudget, c.MemoryBudget) < 0 || min(l.Entries, l.Depth, c.MaxCompanies, c.MaxEntries, c.MaxWatches) < 0:
+	case min(l.Bytes, l.FileBytes, c.DiskBudget, c.MemoryBudget) < 0 || min(l.Entries, l.Depth, c.MaxCompanies) < 0:
 		return errors.New("a workspace limit or cache budget is negative")
 	case l.FileBytes > 512<<20:
 		return errors.New("the limit for one file is over 512 MiB, which is the most that a Postgres row is sure to hold")
@@ -147,9 +149,6 @@ func (c *CacheConfig) complete() error {
 }
 
 func (c *Cache) owner() tree.Owner { return tree.Owner{UID: c.config.UID, GID: c.config.GID} }
-
-// SetWatch changes CacheConfig.Watch for the companies that are not cached yet.
-func (c *Cache) SetWatch(watch bool) { c.watch.Store(watch) }
 
 // Dir is this worker's own folder under the root, as an absolute path.
 func (c *Cache) Dir() string { return c.home.dir }
@@ -233,7 +232,7 @@ func (c *Cache) create(e *cached, b *binding) error {
 		Owner: c.owner(), TrustTimes: c.traits.Times, OnFullScan: func() { c.fullScans.Add(1) },
 		Limits: folder.Limits{Bytes: l.Bytes, FileBytes: l.FileBytes, Entries: l.Entries, Depth: l.Depth, PathBytes: b.PathBytes - len(b.Prefix)},
 	}
-	if c.watch.Load() {
+	if c.config.Watch != nil && c.config.Watch() {
 		config.Watcher = c.watcher
 	}
 	e.folder = folder.New(e.dir, config)
@@ -254,30 +253,17 @@ func (c *Cache) reserve(ctx context.Context, size int64) (release func(), err er
 
 // Stats describes a Cache.
 type Stats struct {
-	// What it holds now. Bytes includes an estimate of the disk that each entry takes.
-	Companies, Entries, Watches int
-	Bytes                       int64
-	// Totals since it was made.
-	FilesHydrated, BytesHydrated, FilesCommitted, BytesCommitted int64
-	// FullScans counts commands after which every file was looked at, and FullComparisons hydrations that
-	// listed a whole workspace.
-	FullScans, FullComparisons, Evictions int64
+	// Bytes is what it holds now, with an estimate of the disk that each entry takes.
+	Bytes int64
+	// These count the contents of files since it was made.
+	BytesHydrated, BytesCommitted int64
 }
 
 // Stats is cheap, and safe at any time.
 func (c *Cache) Stats() Stats {
-	s := Stats{
-		FilesHydrated: c.filesHydrated.Load(), BytesHydrated: c.bytesHydrated.Load(),
-		FilesCommitted: c.filesCommitted.Load(), BytesCommitted: c.bytesCommitted.Load(),
-		FullScans: c.fullScans.Load(), FullComparisons: c.fullComparisons.Load(), Evictions: c.evictions.Load(),
-	}
-	if c.watcher != nil {
-		s.Watches, _ = c.watcher.Usage()
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s.Companies, s.Entries, s.Bytes = len(c.companies), c.held.Entries, onDisk(c.held)
-	return s
+	return Stats{Bytes: onDisk(c.held), BytesHydrated: c.bytesHydrated.Load(), BytesCommitted: c.bytesCommitted.Load()}
 }
 
 // Close removes the worker's folder, without calling OnEvict. Workspaces and containers must have gone.

@@ -51,8 +51,7 @@ func TestAWarmCommandCostsTwoQueriesAndNoFullScan(t *testing.T) {
 			same(t, script+": changed", len(changes.Modified)+len(changes.Created) > 0, script != "true")
 		}
 	}
-	stats := w.Stats()
-	same(t, "full scans and files fetched", []int64{stats.FullScans, stats.FilesHydrated}, []int64{0, 0})
+	same(t, "full scans and files fetched", []int64{w.fullScans.Load(), w.filesHydrated.Load()}, []int64{0, 0})
 }
 
 func TestWithOnlyFoldersWatchedAFullScanFollowsOnlyASignOfAHardLink(t *testing.T) {
@@ -63,9 +62,9 @@ func TestWithOnlyFoldersWatchedAFullScanFollowsOnlyASignOfAHardLink(t *testing.T
 		"echo 2 >> d/f": 0, "sed -i s/1/11/ d/f": 0,
 		"ln d/f l; echo 3 >> l; rm l": 1, "ln d/f m; echo 4 >> m": 1, "mkdir n; ln d/f n/l; echo 5 >> n/l; rm n/l": 1,
 	} {
-		before := w.Stats().FullScans
+		before := w.fullScans.Load()
 		same(t, script, w.run(t, "acme", script).Changes.Modified, []string{"d/f"})
-		same(t, script+": full scans", w.Stats().FullScans-before, scans)
+		same(t, script+": full scans", w.fullScans.Load()-before, scans)
 	}
 }
 
@@ -88,7 +87,7 @@ func TestAFloodOfEventsCostsNoChange(t *testing.T) {
 		check(t, os.Rename(j.Dir()+"/d/f"+map[bool]string{true: fmt.Sprint(i - 1)}[i > 0], fmt.Sprint(j.Dir(), "/d/f", i)))
 	}
 	same(t, "changes", j.commit(t).Changes, tasks.Changes{Created: []string{"d/f20999"}, Deleted: []string{"d/f"}})
-	same(t, "full scans", w.Stats().FullScans, 1)
+	same(t, "full scans", w.fullScans.Load(), 1)
 }
 
 func TestACacheThatIsOneFileBehindFetchesThatFileAlone(t *testing.T) {
@@ -99,15 +98,14 @@ func TestACacheThatIsOneFileBehindFetchesThatFileAlone(t *testing.T) {
 	w.run(t, "acme", "true")
 	w.another(t).run(t, "acme", "echo nine > 9; chmod 600 *")
 	same(t, "files", w.run(t, "acme", "cat 7 9; stat -c %a 1").Stdout, "sevennine\n600\n")
-	stats := w.Stats()
-	same(t, "files, bytes and full comparisons", []int64{stats.FilesHydrated, stats.BytesHydrated, stats.FullComparisons}, []int64{2, 10, 1})
+	same(t, "files, bytes and full comparisons", []int64{w.filesHydrated.Load(), w.Stats().BytesHydrated, w.fullComparisons.Load()}, []int64{2, 10, 1})
 }
 
 func TestDamageToAnIdleCacheIsRepairedAndNeverCommitted(t *testing.T) {
 	for _, watch := range []bool{true, false} {
 		t.Run(fmt.Sprint("watch=", watch), func(t *testing.T) {
 			_, w := setUp(t)
-			w.SetWatch(watch)
+			w.config.Watch = func() bool { return watch }
 			w.run(t, "acme", "mkdir -p a/b; echo 1 | tee a/b/{c,d} e")
 			want := w.picture(t, "acme")
 			for _, damage := range []string{"rm a/b/c; echo 22 > a/b/d; touch a/new; chmod 700 a", "rm -r ./*", "rm -r $PWD", "rm -r $PWD; mkdir $PWD"} {
@@ -123,12 +121,12 @@ func TestDamageToAnIdleCacheIsRepairedAndNeverCommitted(t *testing.T) {
 
 func TestTheLeastRecentlyUsedIdleFolderIsEvicted(t *testing.T) {
 	for name, config := range map[string]CacheConfig{
-		"disk": {DiskBudget: 250_000}, "companies": {MaxCompanies: 2}, "entries": {MaxEntries: 2},
+		"disk": {DiskBudget: 250_000}, "companies": {MaxCompanies: 2}, "entries": {maxEntries: 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			evicted := make(chan string, 10)
-			config.Watch, config.OnEvict = true, func(dir string) {
+			config.Watch, config.OnEvict = always, func(dir string) {
 				_, err := os.Stat(dir + "/f")
 				evicted <- fmt.Sprint(filepath.Base(dir), " ", err)
 			}
@@ -147,8 +145,8 @@ func TestTheLeastRecentlyUsedIdleFolderIsEvicted(t *testing.T) {
 			same(t, "nothing is lost", w.run(t, "old", "wc -c < f").Stdout, "100000\n")
 			w.Drop("old")
 			w.Drop("new")
-			stats := w.Stats()
-			same(t, "held", []int{stats.Companies, stats.Entries, stats.Watches, int(stats.Bytes)}, []int{0, 0, 0, 0})
+			watches, _ := w.watcher.Usage()
+			same(t, "held", []int{w.cachedCompanies(), watches, int(w.Stats().Bytes)}, []int{0, 0, 0})
 		})
 	}
 }
@@ -207,7 +205,7 @@ func TestAHydrationThatIsCutShortLosesNothing(t *testing.T) {
 	d, first := setUp(t)
 	first.run(t, "acme", "mkdir d; echo 1 | tee d/{a,b} c")
 	proxy := testenv.NewProxy(t, d.url)
-	w := newWorker(t, d.store(t, Config{URL: proxy.URL}), CacheConfig{Watch: true})
+	w := newWorker(t, d.store(t, Config{URL: proxy.URL}), CacheConfig{Watch: always})
 	for _, script := range []string{"true", "rm -r d; echo 2 | tee c d"} {
 		first.run(t, "acme", script)
 		ws, err := w.Open(t.Context(), "acme")
@@ -231,7 +229,7 @@ func TestAWriteThroughMmapToAnOldFileIsFound(t *testing.T) {
 	tmpfs, err := os.MkdirTemp("/dev/shm", "vfs")
 	check(t, err)
 	t.Cleanup(func() { check(t, os.RemoveAll(tmpfs)) })
-	for _, config := range []CacheConfig{{}, {Watch: true}, {Root: tmpfs}, {Root: tmpfs, Watch: true}} {
+	for _, config := range []CacheConfig{{}, {Watch: always}, {Root: tmpfs}, {Root: tmpfs, Watch: always}} {
 		w, company := newWorker(t, store, config), testenv.Name("c")
 		w.run(t, company, "echo 1 > f")
 		time.Sleep(2 * tree.Tick) // A younger file is read whatever its times say.

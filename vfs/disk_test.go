@@ -25,7 +25,7 @@ func TestAFullDiskIsAnErrorAndNeverALoss(t *testing.T) {
 	}
 	check(t, syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=16m"))
 	store := openDatabase(t, os.Getenv(urlVariable)).store(t, Config{})
-	w, roomy := newWorker(t, store, CacheConfig{Root: disk + "/root", Watch: true}), newWorker(t, store, CacheConfig{})
+	w, roomy := newWorker(t, store, CacheConfig{Root: disk + "/root", Watch: always}), newWorker(t, store, CacheConfig{})
 	roomy.run(t, "acme", "mkdir d; echo precious > d/small; head -c 3000000 /dev/urandom | tee d/large > gone")
 	removal := roomy.run(t, "acme", "rm gone").ID
 	want := roomy.picture(t, "acme")

@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/dashback/sandbox/internal/backoff"
 	"github.com/dashback/sandbox/tasks"
 )
 
@@ -79,13 +80,8 @@ func persist(ctx context.Context, do func() error) error {
 	deadline := time.Now().Add(3 * time.Second)
 	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
 		err := do()
-		if !contended(err) || time.Now().After(deadline) {
+		if !contended(err) || time.Now().After(deadline) || !backoff.Sleep(ctx, pause/2+rand.N(pause)) {
 			return err
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(pause/2 + rand.N(pause)):
 		}
 	}
 }

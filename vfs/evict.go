@@ -46,12 +46,12 @@ func (c *Cache) wipe(e *cached) {
 	e.folder, e.at, e.malformed, e.shadowed = nil, position{}, nil, nil
 	if err := tree.RemoveAll(e.dir); err != nil {
 		// What is left is not in the next index, and so is swept before a command sees it.
-		c.store.config.Logger.Error("a workspace's folder could not be removed", "company", e.company, "error", err)
+		c.store.config.Logger.Error("a workspace's folder could not be removed", "company_id", e.company, "error", err)
 	}
 }
 
 func (c *Cache) overBudget() bool {
-	return len(c.companies) > c.config.MaxCompanies || c.held.Entries > c.config.MaxEntries || onDisk(c.held) > c.config.DiskBudget
+	return len(c.companies) > c.config.MaxCompanies || c.held.Entries > c.config.maxEntries || onDisk(c.held) > c.config.DiskBudget
 }
 
 // evictor removes folders in the background, so that no reply waits for it.
@@ -65,7 +65,6 @@ func (c *Cache) evictor() {
 		}
 		// release signals again while there is more to do.
 		if e := c.victim(); e != nil {
-			c.evictions.Add(1)
 			c.release(e, true)
 		}
 	}

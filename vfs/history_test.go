@@ -128,7 +128,7 @@ func TestDryRunShowsDiffsAndKeepsNothing(t *testing.T) {
 	d, w := setUp(t)
 	w.run(t, "acme", `printf 'one\ntwo\n' > edit; echo bye > gone; echo x > mode; mkdir d; echo 1 > d/keep; seq 100000 > large`)
 	before, rows := w.picture(t, "acme"), d.rows(t, "acme")
-	fetched := w.Stats().FilesHydrated
+	fetched := w.filesHydrated.Load()
 
 	j := w.begin(t, "acme")
 	j.sh(t, `printf 'one\n2\n' > edit; rm gone; chmod 755 mode; printf '\0' > d/bin; echo hi > new; ln -s edit link; echo >> large`)
@@ -146,7 +146,7 @@ func TestDryRunShowsDiffsAndKeepsNothing(t *testing.T) {
 	})
 	same(t, "rows", d.rows(t, "acme"), rows)
 	same(t, "workspace", w.picture(t, "acme"), before)
-	same(t, "files fetched again", w.Stats().FilesHydrated-fetched, 4)
+	same(t, "files fetched again", w.filesHydrated.Load()-fetched, 4)
 }
 
 func TestDiffOfAPastCommandOutlivesLaterChanges(t *testing.T) {

@@ -27,7 +27,7 @@ func TestTheNextCommandSeesEveryKindOfHostWrite(t *testing.T) {
 		d.exec(t, "BEGIN;"+step[0]+"; COMMIT")
 		same(t, step[0], w.run(t, "acme", showAll).Stdout, step[1]+"\n")
 	}
-	same(t, "full comparisons", w.Stats().FullComparisons, 1)
+	same(t, "full comparisons", w.fullComparisons.Load(), 1)
 }
 
 func TestWritesBehindTheLogsBackForceAFullComparison(t *testing.T) {
@@ -42,7 +42,7 @@ func TestWritesBehindTheLogsBackForceAFullComparison(t *testing.T) {
 	} {
 		d.exec(t, fmt.Sprintf(sql, i))
 		same(t, sql, w.run(t, "acme", showAll).Stdout, fmt.Sprintf("./a:same ./c:%d\n", i))
-		same(t, "files fetched", w.Stats().FilesHydrated, int64(i+1))
+		same(t, "files fetched", w.filesHydrated.Load(), int64(i+1))
 		same(t, "Check fails", w.store.Check(t.Context()) != nil, i == 1 || i == 2)
 	}
 }

@@ -43,12 +43,8 @@ func (w *Workspace) Hydrate(ctx context.Context, id string) (Prior, error) {
 	if err := b.checkCompany(w.company); err != nil {
 		return Prior{}, err
 	}
-	if w.hydrated {
-		w.settle()
-		*w = Workspace{cache: w.cache, store: w.store, cached: w.cached, discarded: w.discarded}
-	}
-	if w.discarded {
-		return Prior{}, errors.New("the workspace's folder has been discarded")
+	if w.hydrated || w.discarded || w.closed {
+		return Prior{}, errors.New("the workspace is hydrated already, discarded or closed; open it again")
 	}
 	if err := w.folder.Check(ctx); err != nil {
 		w.discarded = ctx.Err() == nil

@@ -154,17 +154,25 @@ func newWorker(t testing.TB, store *Store, config CacheConfig) worker {
 	return worker{cache}
 }
 
+func always() bool { return true }
+
+func (w worker) cachedCompanies() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.companies)
+}
+
 // setUp gives a database and a worker with the default settings.
 func setUp(t *testing.T) (*database, worker) {
 	t.Helper()
 	t.Parallel()
 	d := newDatabase(t)
-	return d, newWorker(t, d.store(t, Config{}), CacheConfig{Watch: true})
+	return d, newWorker(t, d.store(t, Config{}), CacheConfig{Watch: always})
 }
 
 func (w worker) another(t testing.TB) worker {
 	t.Helper()
-	return newWorker(t, w.store, CacheConfig{Watch: true})
+	return newWorker(t, w.store, CacheConfig{Watch: always})
 }
 
 // job is a request under way.

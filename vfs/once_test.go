@@ -121,7 +121,7 @@ func TestACommitWhoseAnswerWasLostIsLookedUp(t *testing.T) {
 			t.Parallel()
 			d := newDatabase(t)
 			proxy := testenv.NewProxy(t, d.url)
-			w := newWorker(t, d.store(t, Config{URL: proxy.URL}), CacheConfig{Watch: true})
+			w := newWorker(t, d.store(t, Config{URL: proxy.URL}), CacheConfig{Watch: always})
 			j := w.begin(t, "acme")
 			j.sh(t, "echo landed >> log; head -c 2M /dev/zero > staged")
 			proxy.LoseReplyTo("landed")
@@ -137,7 +137,7 @@ func TestACommitWhoseAnswerWasLostIsLookedUp(t *testing.T) {
 			}
 			j.Close()
 			same(t, "files", w.run(t, "acme", "cat log; wc -c < staged").Stdout, "landed\n2097152\n")
-			same(t, "files fetched", w.Stats().FilesHydrated, fetched)
+			same(t, "files fetched", w.filesHydrated.Load(), fetched)
 		})
 	}
 }
@@ -174,7 +174,7 @@ func TestACommitRidesOutACrashThatLosesItsStagedFiles(t *testing.T) {
 	server := testenv.OwnPostgres(t)
 	d := openDatabase(t, server.URL)
 	proxy := testenv.NewProxy(t, d.url)
-	w := newWorker(t, d.store(t, Config{URL: proxy.URL}), CacheConfig{Watch: true})
+	w := newWorker(t, d.store(t, Config{URL: proxy.URL}), CacheConfig{Watch: always})
 	j := w.begin(t, "acme")
 	j.sh(t, "echo crash > small; head -c 3M /dev/urandom > large")
 	want := picture(t, j.Dir())
@@ -194,7 +194,7 @@ func TestACommitRidesOutACrashThatLosesItsStagedFiles(t *testing.T) {
 	check(t, err)
 	j.Close()
 	same(t, "its cache", w.picture(t, "acme"), want)
-	same(t, "full comparisons, since the server might have gone back in time", w.Stats().FullComparisons, 2)
+	same(t, "full comparisons, since the server might have gone back in time", w.fullComparisons.Load(), 2)
 	same(t, "an empty disk", w.freshPicture(t, "acme"), want)
 }
 
@@ -228,5 +228,5 @@ func TestPurgeErasesEveryCopyAndStopsACommitUnderWay(t *testing.T) {
 
 	idle.run(t, "acme", "touch again")
 	check(t, idle.DropPurged(t.Context()))
-	same(t, "cached companies", idle.Stats().Companies, 2)
+	same(t, "cached companies", idle.cachedCompanies(), 2)
 }

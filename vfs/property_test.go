@@ -191,7 +191,7 @@ func faithful(t *testing.T, workers [2]worker) {
 
 // foldersOnly is a worker whose inotify budget is too taken up for watches on files.
 func foldersOnly(t *testing.T, store *Store) worker {
-	w := newWorker(t, store, CacheConfig{Watch: true, MaxWatches: 400})
+	w := newWorker(t, store, CacheConfig{Watch: always, maxWatches: 400})
 	w.run(t, testenv.Name("hog"), "mkdir {1..310}")
 	return w
 }
@@ -200,15 +200,15 @@ func TestWhatOneWorkerCommitsIsWhatAnyOtherHydrates(t *testing.T) {
 	t.Parallel()
 	store := newDatabase(t).store(t, Config{})
 	for name, build := range map[string]func(*testing.T) worker{
-		"watching everything": func(t *testing.T) worker { return newWorker(t, store, CacheConfig{Watch: true}) },
+		"watching everything": func(t *testing.T) worker { return newWorker(t, store, CacheConfig{Watch: always}) },
 		"watching folders":    func(t *testing.T) worker { return foldersOnly(t, store) },
-		"out of watches":      func(t *testing.T) worker { return newWorker(t, store, CacheConfig{Watch: true, MaxWatches: 3}) },
+		"out of watches":      func(t *testing.T) worker { return newWorker(t, store, CacheConfig{Watch: always, maxWatches: 3}) },
 		"not watching":        func(t *testing.T) worker { return newWorker(t, store, CacheConfig{}) },
 		"on tmpfs, where mmap can leave times alone": func(t *testing.T) worker {
 			root, err := os.MkdirTemp("/dev/shm", "vfs")
 			check(t, err)
 			t.Cleanup(func() { check(t, tree.RemoveAll(root)) })
-			return newWorker(t, store, CacheConfig{Root: root, Watch: true})
+			return newWorker(t, store, CacheConfig{Root: root, Watch: always})
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -52,12 +52,6 @@ func (w *Workspace) Held() (bytes int64, entries int) {
 	return used.Bytes + w.written.Bytes, used.Entries + w.written.Entries
 }
 
-// Room is how much more the limits allow.
-func (w *Workspace) Room() (bytes int64, entries int) {
-	bytes, entries = w.Held()
-	return max(w.folder.Limits.Bytes-bytes, 0), max(w.folder.Limits.Entries-entries, 0)
-}
-
 // Scan finds what has changed since Hydrate. Past a limit, the error is a *tasks.Error that names it.
 func (w *Workspace) Scan(ctx context.Context) (tasks.Changes, error) {
 	if err := w.usable(); err != nil {
@@ -117,14 +111,13 @@ func (w *Workspace) settle() {
 	}
 	if err != nil {
 		w.discarded = true
-		w.store.config.Logger.Warn("a workspace's folder is discarded", "company", w.company, "error", err)
+		w.store.config.Logger.Warn("a workspace's folder is discarded", "company_id", w.company, "error", err)
 	}
 }
 
 func (w *Workspace) accept() error {
 	for _, c := range w.changes {
 		if c.Rewritten && c.After.Kind == tree.File {
-			w.cache.filesCommitted.Add(1)
 			w.cache.bytesCommitted.Add(c.After.Size)
 		}
 	}

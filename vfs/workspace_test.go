@@ -19,7 +19,7 @@ import (
 // put writes a file as the host would.
 func core(t *testing.T, store *Store, company string, put func(path, content string)) {
 	t.Helper()
-	w, other := newWorker(t, store, CacheConfig{Watch: true}), newWorker(t, store, CacheConfig{})
+	w, other := newWorker(t, store, CacheConfig{Watch: always}), newWorker(t, store, CacheConfig{})
 	put("in/data.csv", "1,é\n")
 	j := w.begin(t, company)
 	same(t, "the host's file", j.sh(t, "cat in/data.csv;"+variety), "1,é\n")
@@ -74,7 +74,7 @@ func TestAWorkerThatIsNotRootStoresUnreadableFiles(t *testing.T) {
 		d := openDatabase(t, url)
 		store := d.store(t, Config{})
 		core(t, store, "acme", func(path, content string) { d.put(t, "acme", path, content) })
-		faithful(t, [2]worker{newWorker(t, store, CacheConfig{Watch: true}), newWorker(t, store, CacheConfig{})})
+		faithful(t, [2]worker{newWorker(t, store, CacheConfig{Watch: always}), newWorker(t, store, CacheConfig{})})
 		return
 	}
 	dir, err := os.MkdirTemp("", "vfs")
@@ -242,7 +242,7 @@ func TestBadRowsAreSkippedWithAWarningAndLeftInTheTable(t *testing.T) {
 func TestALimitIsNamedAndNothingIsKept(t *testing.T) {
 	t.Parallel()
 	d := newDatabase(t)
-	w := newWorker(t, d.store(t, Config{}), CacheConfig{Watch: true, Limits: Limits{Bytes: 10 << 10, FileBytes: 4 << 10, Entries: 40, Depth: 20}})
+	w := newWorker(t, d.store(t, Config{}), CacheConfig{Watch: always, Limits: Limits{Bytes: 10 << 10, FileBytes: 4 << 10, Entries: 40, Depth: 20}})
 	w.run(t, "acme", "head -c 4096 /dev/zero > kept; mkdir d")
 	want := w.picture(t, "acme")
 	for script, message := range map[string]string{
@@ -265,7 +265,7 @@ func TestALimitIsNamedAndNothingIsKept(t *testing.T) {
 		same(t, "left on disk", j.sh(t, "find . -mindepth 1 ! -name kept"), "./d\n")
 		same(t, script, w.picture(t, "acme"), want)
 	}
-	same(t, "full comparisons", w.Stats().FullComparisons, 1)
+	same(t, "full comparisons", w.fullComparisons.Load(), 1)
 }
 
 func TestAWorkspaceThatIsOverItsLimitsCanShrinkButNotGrow(t *testing.T) {
@@ -279,8 +279,7 @@ func TestAWorkspaceThatIsOverItsLimitsCanShrinkButNotGrow(t *testing.T) {
 	j := w.begin(t, "acme")
 	defer j.Close()
 	held, entries := j.Held()
-	room, slots := j.Room()
-	same(t, "held and room", []int{int(held), entries, int(room), slots}, []int{550, 3, 0, 0})
+	same(t, "held", []int{int(held), entries}, []int{550, 3})
 	j.sh(t, "touch e")
 	_, err := j.Scan(t.Context())
 	refused(t, err, string(tasks.StatusQuotaExceeded))

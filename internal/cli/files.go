@@ -14,6 +14,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/dashback/sandbox/internal/wire"
 	"github.com/dashback/sandbox/tasks"
 )
 
@@ -107,10 +108,7 @@ func saveGets(specs []string, files map[string][]byte) error {
 	return cmp.Or(errs...)
 }
 
-// isCollectLimit recognises the worker's warnings that regular files were left out of a reply.
-func isCollectLimit(warning string) bool {
-	return strings.HasPrefix(warning, "collect: over the limit") || strings.HasPrefix(warning, "collect: stopped at the limit")
-}
+func isCollectLimit(warning string) bool { return strings.HasPrefix(warning, wire.CollectCut) }
 
 func saveGet(spec string, files map[string][]byte) error {
 	remote, local := cutLast(spec)

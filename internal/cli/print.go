@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +13,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/dashback/sandbox/client"
+	"github.com/dashback/sandbox/internal/wire"
 	"github.com/dashback/sandbox/tasks"
 )
 
@@ -48,15 +47,13 @@ func (a *app) print(text string) {
 }
 
 func (a *app) printJSON(value any) error {
-	var raw bytes.Buffer
-	enc := json.NewEncoder(&raw)
-	enc.SetEscapeHTML(false)
-	if err := enc.Encode(value); err != nil {
+	raw, err := wire.JSON(value)
+	if err != nil {
 		return err
 	}
 	// JSON may hold the C1 controls as they are, and terminals obey those too.
 	var b strings.Builder
-	for _, r := range raw.String() {
+	for _, r := range string(raw) {
 		if r <= '~' || unicode.IsGraphic(r) {
 			b.WriteRune(r)
 			continue
@@ -65,7 +62,7 @@ func (a *app) printJSON(value any) error {
 			fmt.Fprintf(&b, `\u%04x`, unit)
 		}
 	}
-	a.print(b.String())
+	a.print(b.String() + "\n")
 	return nil
 }
 

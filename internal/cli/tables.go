@@ -8,6 +8,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/dashback/sandbox/internal/wire"
 	"github.com/dashback/sandbox/tasks"
 )
 
@@ -20,7 +21,7 @@ func formatHistory(entries []tasks.HistoryEntry) string {
 		if e.Status == tasks.StatusCompleted && e.ExitCode != nil {
 			status = fmt.Sprint("exit ", *e.ExitCode)
 		}
-		if n := totals(e.Changes); n != (tasks.ChangeTotals{}) {
+		if n := wire.Totals(e.Changes); n != (tasks.ChangeTotals{}) {
 			if changes = fmt.Sprintf("+%d ~%d -%d", n.Created, n.Modified, n.Deleted); !e.Committed {
 				changes += " (not kept)"
 			}
@@ -37,10 +38,6 @@ func cell(text string, width int) string {
 		return string(runes[:width-1]) + "…"
 	}
 	return inert(text, "")
-}
-
-func totals(c tasks.Changes) tasks.ChangeTotals {
-	return *cmp.Or(c.Totals, &tasks.ChangeTotals{Created: len(c.Created), Modified: len(c.Modified), Deleted: len(c.Deleted)})
 }
 
 func changeRows(c tasks.Changes) []tasks.FileDiff {
@@ -70,7 +67,7 @@ func formatChanges(reply *tasks.Reply, terminal bool) string {
 		}
 		b.WriteString(inert(line, "") + "\n" + row.Diff)
 	}
-	if n := totals(reply.Changes); n.Created+n.Modified+n.Deleted > len(rows) {
+	if n := wire.Totals(reply.Changes); n.Created+n.Modified+n.Deleted > len(rows) {
 		fmt.Fprintf(&b, "and %d more\n", n.Created+n.Modified+n.Deleted-len(rows))
 	}
 	return b.String()

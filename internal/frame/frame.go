@@ -15,6 +15,9 @@ import (
 // Version changes when an older peer could no longer follow. The Dockerfile's label repeats it.
 const Version = 1
 
+// Workspace is where the container has its company's folder.
+const Workspace = "/home/agent/workspace"
+
 // SocketName is where in the workspace a worker may listen until it has read Hello.
 const SocketName = ".dashback-sandbox-socket"
 

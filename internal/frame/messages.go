@@ -73,8 +73,6 @@ type Exit struct {
 	Full []string `json:",omitempty"`
 	// Leftovers names the processes that outlived the shell.
 	Leftovers []string `json:",omitempty"`
-	// Used comes with StoppedByDisk.
-	Used Space `json:",omitzero"`
 	// NotExecuted is why bash couldn't be executed, when it couldn't.
 	NotExecuted string `json:",omitempty"`
 }

@@ -62,7 +62,7 @@ func (g *Gateway) Open(grant Grant) (*Session, error) {
 	if grant.Mode == "" || grant.Mode == tasks.NetworkNone {
 		return s, nil
 	}
-	s.logger = g.cfg.Logger.With("company", grant.CompanyID, "id", grant.RequestID)
+	s.logger = g.cfg.Logger.With("company_id", grant.CompanyID, "id", grant.RequestID)
 	s.env = map[string]string{}
 	if grant.Mode == tasks.NetworkBridge || g.Check(tasks.NetworkAPI) == nil {
 		var err error

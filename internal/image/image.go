@@ -23,8 +23,12 @@ import (
 	"github.com/dashback/sandbox/docker/sandbox"
 )
 
-// DefaultBase is the official image that the sandbox is built on.
-const DefaultBase = "node:22-bookworm-slim"
+const (
+	// DefaultBase is the official image that the sandbox is built on.
+	DefaultBase = "node:22-bookworm-slim"
+	// DefaultTag is the name of the image without the tools for data work.
+	DefaultTag = "dashback-sandbox:latest"
+)
 
 // sourceLabel holds a digest of all that went into an image.
 const sourceLabel = "com.dashback.sandbox.source"
@@ -65,7 +69,7 @@ func Build(ctx context.Context, o Options) (string, error) {
 	if o.UID == 0 && o.GID == 0 {
 		o.UID, o.GID = DefaultUser()
 	}
-	base, tag, data := cmp.Or(o.Base, DefaultBase), cmp.Or(o.Tag, "dashback-sandbox:latest"), ""
+	base, tag, data := cmp.Or(o.Base, DefaultBase), cmp.Or(o.Tag, DefaultTag), ""
 	if o.Data {
 		tag, data = cmp.Or(o.Tag, "dashback-sandbox:data"), "1"
 	}

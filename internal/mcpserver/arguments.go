@@ -1,7 +1,6 @@
 package mcpserver
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -87,13 +86,4 @@ func (a *arguments) flag(name string) bool {
 		a.fail("%q must be true or false.", name)
 	}
 	return false
-}
-
-// asJSON leaves <, > and & as they are, since a model reads the text.
-func asJSON(value any) string {
-	var b bytes.Buffer
-	enc := json.NewEncoder(&b)
-	enc.SetEscapeHTML(false)
-	_ = enc.Encode(value)
-	return strings.TrimSuffix(b.String(), "\n")
 }

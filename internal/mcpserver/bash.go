@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/dashback/sandbox/client"
+	"github.com/dashback/sandbox/internal/wire"
 	"github.com/dashback/sandbox/tasks"
 )
 
@@ -112,7 +113,7 @@ func stopped(reply *tasks.Reply, headline string, advice ...string) error {
 }
 
 func fateOfFiles(reply *tasks.Reply) string {
-	c, n := reply.Changes, totals(reply.Changes)
+	c, n := reply.Changes, wire.Totals(reply.Changes)
 	switch {
 	case n == tasks.ChangeTotals{}:
 		return unchanged
@@ -142,12 +143,12 @@ func named(paths []string, total int) string {
 
 // summarize cuts the lists short, and gives nil for no changes.
 func summarize(c tasks.Changes, most int) *tasks.Changes {
-	n := totals(c)
+	n := wire.Totals(c)
 	if n == (tasks.ChangeTotals{}) {
 		return nil
 	}
 	short := tasks.Changes{Created: firstPaths(c.Created, most), Modified: firstPaths(c.Modified, most), Deleted: firstPaths(c.Deleted, most)}
-	if totals(short) != n {
+	if wire.Totals(short) != n {
 		short.Totals = &n
 	}
 	return &short
@@ -161,13 +162,6 @@ func firstPaths(paths []string, most int) []string {
 		}
 	}
 	return paths
-}
-
-func totals(c tasks.Changes) tasks.ChangeTotals {
-	if c.Totals != nil {
-		return *c.Totals
-	}
-	return tasks.ChangeTotals{Created: len(c.Created), Modified: len(c.Modified), Deleted: len(c.Deleted)}
 }
 
 func warnings(reply *tasks.Reply) []string {

@@ -13,6 +13,7 @@ import (
 	"github.com/dashback/sandbox/client"
 	"github.com/dashback/sandbox/internal/producer"
 	"github.com/dashback/sandbox/internal/version"
+	"github.com/dashback/sandbox/internal/wire"
 	"github.com/dashback/sandbox/tasks"
 )
 
@@ -89,4 +90,10 @@ func (s *server) handler(tool func(context.Context, call) (any, error)) mcp.Tool
 		}
 		return &mcp.CallToolResult{StructuredContent: value, Content: []mcp.Content{&mcp.TextContent{Text: asJSON(value)}}}, nil
 	}
+}
+
+// asJSON takes only this package's results, which can always be encoded.
+func asJSON(value any) string {
+	text, _ := wire.JSON(value)
+	return string(text)
 }

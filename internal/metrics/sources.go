@@ -7,6 +7,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/redis/go-redis/v9"
+
+	"github.com/dashback/sandbox/internal/redisconn"
 )
 
 // sourceTimeout leaves a scrape well within Prometheus's default 10 s when a server hangs.
@@ -89,9 +91,9 @@ func (s Sources) readReady(ctx context.Context, r report) {
 }
 
 func (s Sources) readRedis(ctx context.Context, r report) {
-	info := s.Redis.InfoMap(ctx, "memory")
+	info := redisconn.Info(ctx, s.Redis, "memory")
 	gauge := func(name, help, field string) {
-		if value, err := strconv.ParseFloat(info.Item("Memory", field), 64); err == nil {
+		if value, err := strconv.ParseFloat(info[field], 64); err == nil {
 			r.gauge(name, help, value)
 		}
 	}

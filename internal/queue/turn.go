@@ -51,13 +51,13 @@ func (t *Turn) Context() context.Context { return t.ctx }
 
 // Finish announces the stored reply, unlocks the company and lets its next request go.
 func (t *Turn) Finish(ctx context.Context, reply []byte) (Result, error) {
-	defer t.letGo()
+	defer t.Close()
 	return t.queue.finish(ctx, t.Task, reply, false)
 }
 
 // Release hands the request back for another attempt. A blameless one doesn't count against it.
 func (t *Turn) Release(ctx context.Context, blameless bool) error {
-	defer t.letGo()
+	defer t.Close()
 	q := t.queue
 	err := q.persist(ctx, func() error {
 		return q.run(ctx, releaseScript, t.Task.CompanyID, t.Task.ID, t.token, t.taskID, blameless).Err()
@@ -67,9 +67,6 @@ func (t *Turn) Release(ctx context.Context, blameless bool) error {
 	}
 	return nil
 }
-
-// Abandon lets the lease lapse, unless Finish or Release has ended the turn. It is for a deferred call.
-func (t *Turn) Abandon() { t.letGo() }
 
 func (t *Turn) hold(ctx context.Context, since time.Time) {
 	t.ctx, t.interrupt = context.WithCancelCause(ctx)
@@ -81,7 +78,8 @@ func (t *Turn) hold(ctx context.Context, since time.Time) {
 	go t.renew(ctx, since)
 }
 
-func (t *Turn) letGo() {
+// Close stops renewing the lease, which lapses unless Finish or Release has ended it. They call Close too.
+func (t *Turn) Close() {
 	t.queue.mu.Lock()
 	delete(t.queue.turns, t)
 	t.queue.mu.Unlock()

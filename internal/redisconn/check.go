@@ -57,15 +57,23 @@ func describe(ctx context.Context, rdb *redis.Client) (map[string]string, error)
 		}
 		return server, err
 	}
-	info, err := rdb.Info(ctx, "server").Result()
-	if err != nil {
+	info := Info(ctx, rdb, "server")
+	if len(info) == 0 {
 		return server, rdb.Ping(ctx).Err()
 	}
-	for line := range strings.Lines(info) {
-		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
-		server[strings.TrimPrefix(name, "redis_")] = value
+	return map[string]string{"version": info["redis_version"], "mode": info["redis_mode"]}, nil
+}
+
+// Info reads a section of INFO, which managed servers allow where they block CONFIG. It is empty if the
+// server doesn't say. go-redis's InfoMap would panic on a proxy's answer that has no heading.
+func Info(ctx context.Context, rdb *redis.Client, section string) map[string]string {
+	info := map[string]string{}
+	for line := range strings.Lines(rdb.Info(ctx, section).Val()) {
+		if name, value, ok := strings.Cut(strings.TrimSpace(line), ":"); ok {
+			info[name] = value
+		}
 	}
-	return server, nil
+	return info
 }
 
 // Explain describes the error that a command gave.

@@ -283,8 +283,5 @@ func (c *command) report(before totals) {
 	c.exit.ForksRefused = after.forksRefused - before.forksRefused
 	// The cgroup also counts processes that nobody waited for, but not every runtime has one.
 	c.exit.CPU = max(after.cpu-before.cpu, c.childrenCPU)
-	if c.exit.Cause == frame.StoppedByDisk {
-		c.exit.Used = c.disk.used
-	}
 	c.link.send(frame.JSON(frame.KindExit, c.exit))
 }

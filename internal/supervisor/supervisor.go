@@ -18,7 +18,7 @@ import (
 	"github.com/dashback/sandbox/internal/frame"
 )
 
-const workspace = "/home/agent/workspace"
+const workspace = frame.Workspace
 
 // largeRun is the size of a command after which memory is handed back at once.
 const largeRun = 64 << 10

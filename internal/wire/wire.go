@@ -1,11 +1,11 @@
-// Package wire writes requests as producers send them, and the rejections that need no worker.
+// Package wire holds what our own programs share of the protocol, and package tasks doesn't export: how
+// requests are written, the rejections that need no worker, and how replies are read.
 package wire
 
 import (
 	"bytes"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -34,13 +34,20 @@ func Encode(request any) ([]byte, error) {
 			return nil, notText(name)
 		}
 	}
+	payload, err := JSON(request)
+	if err != nil {
+		return nil, &tasks.Error{Code: tasks.CodeInvalidRequest, Message: fmt.Sprintf("the request can't be written as JSON: %v", err)}
+	}
+	return payload, nil
+}
+
+// JSON is json.Marshal, but leaves <, > and & as they are.
+func JSON(value any) ([]byte, error) {
 	var b bytes.Buffer
 	enc := json.NewEncoder(&b)
 	enc.SetEscapeHTML(false)
-	if err := enc.Encode(request); err != nil {
-		return nil, &tasks.Error{Code: tasks.CodeInvalidRequest, Message: fmt.Sprintf("the request can't be written as JSON: %v", err)}
-	}
-	return bytes.TrimSuffix(b.Bytes(), []byte("\n")), nil
+	err := enc.Encode(value)
+	return bytes.TrimSuffix(b.Bytes(), []byte("\n")), err
 }
 
 func isText(value any) bool {
@@ -75,20 +82,6 @@ func notText(field string) *tasks.Error {
 		remedy = "convert it first"
 	}
 	return &tasks.Error{Code: tasks.CodeInvalidRequest, Message: field + " is not valid UTF-8 text; " + remedy}
-}
-
-// Rejection is the reply that a worker would give to a task that failed to parse with err.
-func Rejection(task tasks.Task, err error) *tasks.Reply {
-	fault, ok := errors.AsType[*tasks.Error](err)
-	if !ok {
-		fault = &tasks.Error{Code: tasks.CodeInvalidRequest, Message: err.Error()}
-	}
-	return &tasks.Reply{
-		V: tasks.Version, CompanyID: task.CompanyID, ID: task.ID, Hash: task.Hash,
-		Status: tasks.StatusRejected, Error: fault,
-		Changes:  tasks.Changes{Created: []string{}, Modified: []string{}, Deleted: []string{}},
-		Warnings: []string{},
-	}
 }
 
 // NewID makes a request id that is easy to type, and that no command line takes for a flag.

@@ -47,15 +47,14 @@ func (j *job) runCommand(ctx context.Context, r *tasks.Request) error {
 
 func (j *job) command(r *tasks.Request) executor.Command {
 	heldBytes, heldEntries := j.workspace.Held()
-	roomBytes, roomEntries := j.workspace.Room()
 	command := executor.Command{
 		Script: r.Command, Env: r.Env, Dir: tasks.UnescapePath(r.Cwd),
 		Timeout:   time.Duration(r.TimeoutMS) * time.Millisecond,
 		MaxOutput: executor.Size(r.MaxOutputBytes),
 		Traffic:   executor.Traffic{Bytes: executor.Size(j.settings.NetworkBytes), Connections: int64(j.settings.NetworkConnections)},
 		Disk: executor.Disk{
-			Held:   executor.Space{Bytes: executor.Size(heldBytes), Entries: int64(heldEntries)},
-			Growth: executor.Space{Bytes: executor.Size(roomBytes), Entries: int64(roomEntries)},
+			Held:  executor.Space{Bytes: executor.Size(heldBytes), Entries: int64(heldEntries)},
+			Limit: executor.Space{Bytes: executor.Size(j.settings.WorkspaceBytes), Entries: int64(j.settings.WorkspaceEntries)},
 		},
 	}
 	if r.Stdin != nil {

@@ -6,14 +6,13 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/google/uuid"
 	"github.com/redis/go-redis/v9"
 
 	"github.com/dashback/sandbox/client"
+	"github.com/dashback/sandbox/internal/redisconn"
 	"github.com/dashback/sandbox/internal/settings"
 	"github.com/dashback/sandbox/tasks"
 )
@@ -59,8 +58,8 @@ func Doctor(ctx context.Context, s settings.Settings, out io.Writer) error {
 		defer store.Close()
 	}
 	// An unused cache never asks its store, so the folder and the engine are checked even without one.
-	if cache, err := openCache(s, store, func(string) {}); d.note("folder", s.VFSRoot+" is the workers' own", err) {
-		d.note("folder", "writable and case-sensitive", checkFolder(cache.Dir()))
+	if cache, err := openCache(s, store, nil, nil); d.note("folder", s.VFSRoot+" is the workers' own, and case-sensitive", err) {
+		d.note("folder", "has room, and can be written", probeDisk(cache.Dir()))
 		pool, err := openPool(ctx, s, cache, log)
 		if d.note("engine", "enforces the limits and sees the same files; "+s.Image+" has this supervisor and user", err) {
 			_ = pool.Close()
@@ -76,18 +75,8 @@ func Doctor(ctx context.Context, s settings.Settings, out io.Writer) error {
 	return nil
 }
 
-// redisFact reads INFO, which managed servers allow where they block CONFIG.
-func redisFact(ctx context.Context, rdb *redis.Client, section, name string) string {
-	for line := range strings.Lines(rdb.Info(ctx, section).Val()) {
-		if value, ok := strings.CutPrefix(strings.TrimSpace(line), name+":"); ok {
-			return value
-		}
-	}
-	return ""
-}
-
 func checkPersistence(ctx context.Context, rdb *redis.Client) error {
-	switch redisFact(ctx, rdb, "persistence", "aof_enabled") {
+	switch redisconn.Info(ctx, rdb, "persistence")["aof_enabled"] {
 	case "1":
 		return nil
 	case "":
@@ -97,7 +86,7 @@ func checkPersistence(ctx context.Context, rdb *redis.Client) error {
 }
 
 func checkEviction(ctx context.Context, rdb *redis.Client) error {
-	switch policy := redisFact(ctx, rdb, "memory", "maxmemory_policy"); policy {
+	switch policy := redisconn.Info(ctx, rdb, "memory")["maxmemory_policy"]; policy {
 	case "noeviction":
 		return nil
 	case "":
@@ -105,21 +94,6 @@ func checkEviction(ctx context.Context, rdb *redis.Client) error {
 	default:
 		return fmt.Errorf("evicts keys by the policy %s, which can drop requests and locks; set maxmemory-policy noeviction", policy)
 	}
-}
-
-func checkFolder(dir string) error {
-	if err := probeDisk(dir); err != nil {
-		return err
-	}
-	lower := filepath.Join(dir, "probe-case")
-	if err := os.WriteFile(lower, nil, 0o600); err != nil {
-		return err
-	}
-	defer os.Remove(lower)
-	if _, err := os.Lstat(filepath.Join(dir, "PROBE-CASE")); err == nil {
-		return errors.New("ignores letter case, so files would overwrite each other; put SANDBOX_VFS_ROOT on a Linux file system such as ext4")
-	}
-	return nil
 }
 
 // runTrial starts a worker on a queue of its own, and gives it a dry run that writes a private file.

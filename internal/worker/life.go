@@ -23,7 +23,7 @@ func (w *worker) handle(ctx context.Context, d queue.Delivery) error {
 		return w.answerOutOfLine(ctx, claimed, task, rejection)
 	}
 	turn := claimed.Turn
-	defer turn.Abandon()
+	defer turn.Close()
 
 	j := w.newJob(turn)
 	defer j.close()

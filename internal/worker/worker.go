@@ -90,13 +90,13 @@ func (w *worker) open(ctx context.Context) (err error) {
 	if w.store, err = openStore(ctx, s, w.log); err != nil {
 		return err
 	}
-	if w.cache, err = openCache(s, w.store, func(dir string) { w.pool.Forget(dir) }); err != nil {
+	watch := func() bool { return s.FileEvents && w.pool.FileEvents() }
+	if w.cache, err = openCache(s, w.store, watch, func(dir string) { w.pool.Forget(dir) }); err != nil {
 		return err
 	}
 	if w.pool, err = openPool(ctx, s, w.cache, w.log); err != nil {
 		return err
 	}
-	w.cache.SetWatch(s.FileEvents && w.pool.FileEvents())
 	// Postgres goes first: the probes share a deadline, and CanEnd reads the first failure.
 	w.health = &health{log: w.log, probes: []func(context.Context) error{
 		w.store.Check, w.pool.Check, func(context.Context) error { return probeDisk(w.cache.Dir()) },

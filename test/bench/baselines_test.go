@@ -16,7 +16,7 @@ import (
 	docker "github.com/docker/docker/client"
 	"github.com/docker/docker/pkg/stdcopy"
 
-	"github.com/dashback/sandbox/executor"
+	"github.com/dashback/sandbox/internal/frame"
 	"github.com/dashback/sandbox/internal/image"
 	"github.com/dashback/sandbox/internal/testenv"
 )
@@ -44,7 +44,7 @@ func hardened(dir string, flags ...string) []string {
 	return append(append([]string{"docker", "run", "--rm", "-i"}, flags...),
 		"--user", fmt.Sprint(uid, ":", gid), "--cap-drop=ALL", "--security-opt=no-new-privileges:true", "--read-only",
 		"--tmpfs", "/tmp:rw,nosuid,nodev,size=64m", "--tmpfs", "/home/agent/.cache:rw,nosuid,size=64m", "--pids-limit", "100",
-		"--memory", "512m", "--cpus", "1.0", "--network", "none", "-v", dir+":"+executor.Workspace+":rw", executor.DefaultImage)
+		"--memory", "512m", "--cpus", "1.0", "--network", "none", "-v", dir+":"+frame.Workspace+":rw", image.DefaultTag)
 }
 
 func (r *rig) dockerRun(dir, command, want string) {

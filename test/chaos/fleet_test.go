@@ -19,7 +19,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/dashback/sandbox/client"
-	"github.com/dashback/sandbox/executor"
+	"github.com/dashback/sandbox/internal/image"
 	"github.com/dashback/sandbox/internal/producer"
 	"github.com/dashback/sandbox/internal/redisconn"
 	"github.com/dashback/sandbox/internal/redistest"
@@ -51,7 +51,7 @@ func newFleet(t *testing.T) *fleet {
 	f := &fleet{t: t, queue: tasks.DefaultQueue, redis: redistest.Start(t, "appendonly yes", "appendfsync always"), postgres: testenv.OwnPostgres(t)}
 	env := []string{"SANDBOX_QUEUE=" + f.queue, "SANDBOX_LEASE=" + lease.String(), "SANDBOX_SPARE_CONTAINERS=1"}
 	if *ownEngine {
-		f.engine = testenv.OwnEngine(t, executor.DefaultImage)
+		f.engine = testenv.OwnEngine(t, image.DefaultTag)
 		env = append(env, "DOCKER_HOST="+f.engine.URL)
 	}
 	for range *workers {

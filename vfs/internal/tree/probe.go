@@ -52,7 +52,7 @@ func Probe(dir string, owner Owner) (Traits, error) {
 		return traits, fmt.Errorf("%w (is /proc mounted?)", err)
 	}
 	if other, _ := root.Stat("PROBE"); other.Kind != None {
-		return traits, errors.New("its file system ignores letter case, so two names could be one file")
+		return traits, errors.New("its file system ignores letter case, so two names could be one file; use a Linux one such as ext4")
 	}
 	traits.Times = mappedWritesMoveTime(filepath.Join(dir, "probe"))
 	return traits, nil

@@ -1,0 +1,109 @@
+package vfs
+
+import (
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/dashback/sandbox/internal/wire"
+	"github.com/dashback/sandbox/tasks"
+	"github.com/dashback/sandbox/vfs/internal/folder"
+	"github.com/dashback/sandbox/vfs/internal/tree"
+)
+
+// maxCollected bounds the entries that Collect looks at.
+const maxCollected = 10_000
+
+// Collect reads files, and folders of files, by their escaped paths. What is missing, is no regular file
+// or doesn't fit in maxBytes becomes a warning.
+func (w *Workspace) Collect(paths []string, maxBytes int64) (map[string][]byte, error) {
+	if !w.hydrated || w.closed {
+		return nil, errNotHydrated
+	}
+	if len(paths) == 0 {
+		return nil, nil
+	}
+	c := collector{files: map[string][]byte{}, room: maxBytes, limits: w.folder.Limits}
+	err := w.folder.With(func(root *tree.Root) error {
+		for _, escaped := range paths {
+			path, err := requestPath("collect", escaped)
+			if err == nil {
+				err = c.add(root, path)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	for _, group := range []struct {
+		paths []string
+		why   string
+	}{
+		{c.missing, "collect: not found"},
+		{c.irregular, "collect: links and special files are not returned"},
+		{c.large, fmt.Sprintf("%s of %s for all files together", wire.CollectCut, humanize.IBytes(uint64(max(maxBytes, 0))))},
+	} {
+		if len(group.paths) > 0 {
+			w.warnings = append(w.warnings, group.why+": "+nameSome(group.paths))
+		}
+	}
+	if c.seen > maxCollected {
+		w.warnings = append(w.warnings, fmt.Sprintf("%s of %d files and folders; collect an archive instead", wire.CollectCut, maxCollected))
+	}
+	return c.files, diskError("collect files", err)
+}
+
+type collector struct {
+	files                     map[string][]byte
+	limits                    folder.Limits
+	room                      int64
+	seen                      int
+	missing, irregular, large []string
+}
+
+func (c *collector) add(root *tree.Root, path string) error {
+	escaped := tasks.EscapePath(path)
+	if _, have := c.files[escaped]; have {
+		return nil
+	}
+	// A long path counts for more, which bounds the names' size too.
+	if c.seen += 1 + len(escaped)/256; c.seen > maxCollected {
+		return nil
+	}
+	info, err := root.Stat(path)
+	switch {
+	case err != nil:
+		return err
+	case info.Kind == tree.None || c.limits.CheckPath(path) != nil:
+		c.missing = append(c.missing, path)
+	case info.Kind == tree.Dir:
+		names, err := root.List(path, maxCollected)
+		slices.Sort(names)
+		for i := 0; err == nil && i < len(names); i++ {
+			err = c.add(root, tree.Join(path, names[i]))
+		}
+		return err
+	case info.Kind != tree.File:
+		c.irregular = append(c.irregular, path)
+	case info.Size > c.room:
+		c.large = append(c.large, path)
+	default:
+		c.room -= info.Size
+		c.files[escaped], err = readFile(root, path, info.Size)
+	}
+	return err
+}
+
+func readFile(root *tree.Root, path string, size int64) ([]byte, error) {
+	file, _, err := root.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	content := make([]byte, size)
+	_, err = io.ReadFull(file, content)
+	return content, err
+}
