@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/dashback/sandbox/internal/testenv"
+	"github.com/dashback/sandbox/internal/wire"
 	"github.com/dashback/sandbox/tasks"
 )
 
@@ -212,6 +213,25 @@ func TestTheManualNamesEveryFlagAndSubcommand(t *testing.T) {
 				t.Errorf("the manual lacks --%s", flag.Name)
 			}
 		})
+	}
+}
+
+func TestOnlyWorkThatSucceededExitsWithZero(t *testing.T) {
+	for name, test := range map[string]struct {
+		reply tasks.Reply
+		want  int
+	}{
+		"a command":                  {tasks.Reply{Status: tasks.StatusCompleted, ExitCode: new(0)}, 0},
+		"an undo":                    {tasks.Reply{Status: tasks.StatusCompleted, Warnings: []string{"other"}}, 0},
+		"a crashed sandbox":          {tasks.Reply{Status: tasks.StatusCompleted, Warnings: []string{wire.NoExitCode}}, 125},
+		"out of memory, with 0":      {tasks.Reply{Status: tasks.StatusOutOfMemory, ExitCode: new(0)}, 125},
+		"out of memory, with 137":    {tasks.Reply{Status: tasks.StatusOutOfMemory, ExitCode: new(137)}, 137},
+		"over the quota, with 0":     {tasks.Reply{Status: tasks.StatusQuotaExceeded, ExitCode: new(0)}, 125},
+		"a status of a later worker": {tasks.Reply{Status: "new", ExitCode: new(0)}, 125},
+	} {
+		if got := exitCode(&test.reply); got != test.want {
+			t.Errorf("%s exits with %d, want %d", name, got, test.want)
+		}
 	}
 }
 

@@ -174,6 +174,8 @@ func exitCode(reply *tasks.Reply) int {
 		return exitTimedOut
 	case reply.Status == tasks.StatusCancelled:
 		return exitCancelled
+	case slices.Contains(reply.Warnings, wire.NoExitCode):
+		return exitFailed
 	case reply.Status == tasks.StatusCompleted && reply.ExitCode == nil:
 		return 0
 	case reply.Status == tasks.StatusCompleted, reply.Status == tasks.StatusOutOfMemory && reply.ExitCode != nil && *reply.ExitCode != 0:
