@@ -16,10 +16,10 @@ mkdir -p "$out"
 cd "$root"
 # Without version stamps, a commit that leaves the supervisor alone leaves the image alone.
 CGO_ENABLED=0 GOOS=linux go build -trimpath -buildvcs=false -ldflags='-s -w' -o "$out/" ./cmd/sandbox-init
-go build -buildvcs=false -o "$out/" ./internal/image/mkimage
+go build -buildvcs=false -o "$out/" ./cmd/worker
 
 # The engine logs only when there is work. A private one has no route out but the host's network.
-"$out/mkimage" -base "$base" -data="$data" -network host | {
+"$out/worker" image --base "$base" --data="$data" --network host 2>&1 >/dev/null | {
   if read -r first; then
     say "building the sandbox image${1:+ for data work}"
     { echo "$first" && cat; } >"$dev/image.log"
