@@ -1,5 +1,6 @@
 // Package compat checks that what version 1 stored still opens. Its testdata is frozen: a pg_dump of a
-// database that a worker used, the Redis keys of requests that were waiting, and wire samples.
+// database that a worker used, the Redis keys of requests that were waiting, wire samples, and the names
+// that programs may use.
 package compat
 
 import (
