@@ -186,8 +186,8 @@ func TestManyCallsShareOneWaitForAnUnreachableRedis(t *testing.T) {
 	t.Parallel()
 	s := redistest.Start(t)
 	var attempts atomic.Int32
-	broken := redistest.Proxy(t, s.Addr, func(bool, []byte) redistest.Verdict { attempts.Add(1); return redistest.Cut })
-	c := connect(t, "redis://"+broken, WithConnectTimeout(300*time.Millisecond))
+	broken := testenv.Intercept(t, s.URL(), func(bool, []byte) testenv.Verdict { attempts.Add(1); return testenv.Cut })
+	c := connect(t, broken.URL, WithConnectTimeout(300*time.Millisecond))
 	var calls sync.WaitGroup
 	for range 500 {
 		calls.Go(func() {
@@ -224,13 +224,13 @@ func TestALostAnswerToEnqueueIsAnUnknownOutcome(t *testing.T) {
 	t.Parallel()
 	s := redistest.Start(t)
 	lost := false
-	addr := redistest.Proxy(t, s.Addr, func(toServer bool, data []byte) redistest.Verdict {
+	proxy := testenv.Intercept(t, s.URL(), func(toServer bool, data []byte) testenv.Verdict {
 		if lost = lost || !toServer && bytes.Contains(data, []byte("queued")); lost {
-			return redistest.Cut
+			return testenv.Cut
 		}
-		return redistest.Pass
+		return testenv.Pass
 	})
-	c := connect(t, "redis://"+addr, WithOutageTimeout(100*time.Millisecond))
+	c := connect(t, proxy.URL, WithOutageTimeout(100*time.Millisecond))
 	ticket, err := c.Enqueue(t.Context(), tasks.Request{CompanyID: "acme", Command: "ls"})
 	wantOnly(t, err, ErrOutcomeUnknown)
 	if diff := cmp.Diff([]string{ticket.ID}, lineOf(t, connect(t, s.URL()).rdb, "sandbox")); diff != "" {
@@ -244,16 +244,16 @@ func TestCallsKeepTheirOrderThroughCutConnectionsAndLostScripts(t *testing.T) {
 	direct := connect(t, s.URL()).rdb
 	var open atomic.Bool
 	reads := 0
-	addr := redistest.Proxy(t, s.Addr, func(bool, []byte) redistest.Verdict {
+	proxy := testenv.Intercept(t, s.URL(), func(bool, []byte) testenv.Verdict {
 		if reads++; reads%23 == 0 {
 			direct.ScriptFlush(context.Background())
 		}
 		if !open.Load() || reads%17 == 0 {
-			return redistest.Cut
+			return testenv.Cut
 		}
-		return redistest.Pass
+		return testenv.Pass
 	})
-	c := connect(t, "redis://"+addr, WithConnectTimeout(time.Minute))
+	c := connect(t, proxy.URL, WithConnectTimeout(time.Minute))
 	var calls sync.WaitGroup
 	var want []string
 	for i := range 40 {
@@ -264,7 +264,7 @@ func TestCallsKeepTheirOrderThroughCutConnectionsAndLostScripts(t *testing.T) {
 				t.Error(err)
 			}
 		})
-		redistest.Await(t, "the call has begun", func() bool {
+		testenv.Await(t, "the call has begun", func() bool {
 			c.turns.mu.Lock()
 			defer c.turns.mu.Unlock()
 			return c.turns.lines["acme"] != nil && c.turns.lines["acme"].waiting.Len() == i+1
@@ -283,11 +283,11 @@ func TestALargeReplyGetsThroughASlowLink(t *testing.T) {
 	want := strings.Repeat("x", 2<<20)
 	connect(t, s.URL()).rdb.Set(t.Context(), tasks.ReplyKey("sandbox", "acme", "big"), `{"status":"completed","stdout":"`+want+`"}`, 0)
 	// The reply takes at least 32 reads, and so longer than the read timeout.
-	slow := redistest.Proxy(t, s.Addr, func(_ bool, data []byte) redistest.Verdict {
+	slow := testenv.Intercept(t, s.URL(), func(_ bool, data []byte) testenv.Verdict {
 		time.Sleep(time.Duration(len(data)) * 20 * time.Millisecond / (64 << 10))
-		return redistest.Pass
+		return testenv.Pass
 	})
-	c := connect(t, "redis://"+slow+"?read_timeout=400ms", patient)
+	c := connect(t, slow.URL+"?read_timeout=400ms", patient)
 	wantReply(t, completed, want)(c.Wait(t.Context(), Ticket{CompanyID: "acme", ID: "big"}))
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"net/url"
 	"os"
 	"strings"
 	"sync"
@@ -44,10 +43,8 @@ func (b bench) command(source string) tasks.Request {
 }
 
 // through connects by way of a proxy.
-func (b bench) through(t *testing.T, judge func(bool, []byte) redistest.Verdict, options ...Option) *Client {
-	u, _ := url.Parse(b.worker.RedisURL)
-	u.Host = redistest.Proxy(t, u.Host, judge)
-	return connect(t, u.String(), append(options, WithQueue(b.queue), patient)...)
+func (b bench) through(t *testing.T, judge testenv.Judge, options ...Option) *Client {
+	return connect(t, testenv.Intercept(t, b.worker.RedisURL, judge).URL, append(options, WithQueue(b.queue), patient)...)
 }
 
 func TestWithAWorker(t *testing.T) {
@@ -170,12 +167,12 @@ func testCancel(t *testing.T, b bench) {
 
 func testReconnect(t *testing.T, b bench) {
 	var cuts atomic.Int32
-	c := b.through(t, func(_ bool, data []byte) redistest.Verdict {
+	c := b.through(t, func(_ bool, data []byte) testenv.Verdict {
 		if bytes.Contains(data, []byte("\r\nmessage\r\n")) {
 			cuts.Add(1)
-			return redistest.Cut
+			return testenv.Cut
 		}
-		return redistest.Pass
+		return testenv.Pass
 	}, neverPolls)
 	// On a starved machine a reply can come before the subscription, and nothing is cut.
 	for cuts.Load() < 2 {
@@ -184,22 +181,22 @@ func testReconnect(t *testing.T, b bench) {
 }
 
 func testNoAnnouncements(t *testing.T, b bench) {
-	c := b.through(t, func(_ bool, data []byte) redistest.Verdict {
+	c := b.through(t, func(_ bool, data []byte) testenv.Verdict {
 		if bytes.Contains(data, []byte("subscribe")) {
-			return redistest.Drop
+			return testenv.Drop
 		}
-		return redistest.Pass
+		return testenv.Pass
 	})
 	wantReply(t, completed, "hi\n")(c.Run(t.Context(), b.command("sleep 0.2; echo hi")))
 }
 
 func testThousandCalls(t *testing.T, b bench) {
 	var handshakes atomic.Int32
-	c := b.through(t, func(toServer bool, data []byte) redistest.Verdict {
+	c := b.through(t, func(toServer bool, data []byte) testenv.Verdict {
 		if toServer && bytes.Contains(data, []byte("hello\r\n")) && bytes.Contains(data, []byte("auth\r\n")) {
 			handshakes.Add(1)
 		}
-		return redistest.Pass
+		return testenv.Pass
 	})
 	// All thousand are waiting at once, since nothing runs until the last is queued. Ten share each id.
 	blocker := mustEnqueue(t, b.Client, b.command("sleep 120"))
@@ -225,7 +222,7 @@ func testThousandCalls(t *testing.T, b bench) {
 	if n := handshakes.Load(); n < 2 || n > 8 {
 		t.Errorf("%d connections", n)
 	}
-	redistest.Await(t, "the subscriptions have ended", func() bool {
+	testenv.Await(t, "the subscriptions have ended", func() bool {
 		channels, err := b.rdb.PubSubChannels(t.Context(), "*"+b.company+"*").Result()
 		return err == nil && len(channels) == 0
 	})
@@ -274,14 +271,14 @@ func TestACallAndItsWorkerRideOutASentinelFailover(t *testing.T) {
 	replica := redistest.Start(t, "replicaof 127.0.0.1 "+master.Port())
 	direct := connect(t, master.URL()).rdb
 	replicated := func() bool { return direct.Wait(t.Context(), 1, time.Second).Val() == 1 }
-	redistest.Await(t, "the replica is in step", replicated)
+	testenv.Await(t, "the replica is in step", replicated)
 	sentinel := redistest.StartSentinel(t, "sentinel monitor main 127.0.0.1 "+master.Port()+" 1",
 		"sentinel down-after-milliseconds main 1000", "sentinel failover-timeout main 5000")
 	address := "redis+sentinel://" + sentinel.Addr + "/main"
 	testworker.Start(t, "SANDBOX_REDIS_URL="+address, "SANDBOX_QUEUE=sandbox")
 	watcher := redis.NewSentinelClient(&redis.Options{Addr: sentinel.Addr})
 	defer watcher.Close()
-	redistest.Await(t, "the Sentinel knows the replica", func() bool {
+	testenv.Await(t, "the Sentinel knows the replica", func() bool {
 		replicas := watcher.Replicas(t.Context(), "main").Val()
 		return len(replicas) == 1 && replicas[0]["master-link-status"] == "ok"
 	})
@@ -291,7 +288,7 @@ func TestACallAndItsWorkerRideOutASentinelFailover(t *testing.T) {
 	wantReply(t, completed, "x\n")(c.Run(t.Context(), r, OnQueued(func(Ticket) {
 		// WAIT covers only what came before its own connection's last write.
 		direct.Set(t.Context(), "mark", 1, 0)
-		redistest.Await(t, "the replica has the request", replicated)
+		testenv.Await(t, "the replica has the request", replicated)
 		master.Stop()
 	})))
 	reply := wantReply(t, completed, "x\n")(c.Run(t.Context(), tasks.Request{CompanyID: "acme", Command: "cat log"}))

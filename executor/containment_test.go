@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/dashback/sandbox/internal/frame"
+	"github.com/dashback/sandbox/internal/testenv"
 )
 
 func TestHardeningHasItsEffect(t *testing.T) {
@@ -243,6 +245,22 @@ func TestContainerKilledFromOutsideIsAnError(t *testing.T) {
 	c.expect("echo next", "next\n")
 }
 
+func TestCrashedSupervisorLeavesTheOutputAndNoExitCode(t *testing.T) {
+	t.Parallel()
+	c := newCompany(t, sharedPool(t))
+	s := c.acquire()
+	conn := s.container.conn
+	// No command is known to crash it, but a frame of impossible length does.
+	r, err := s.Run(t.Context(), Command{Script: "echo up; sleep 1000", Timeout: hang, OnOutput: onFirstOutput(func() {
+		_, _ = conn.Write(bytes.Repeat([]byte{0xff}, 64))
+	})})
+	s.Release()
+	if err != nil || r.End != Exited || r.ExitCode != nil || r.Stdout != "up\n" || !warned(r, "brought down its sandbox") {
+		t.Errorf("%v, %s", err, describe(r))
+	}
+	c.expect("echo next", "next\n")
+}
+
 func TestContainerFoundDeadIsReplacedAndTheCommandRunsOnce(t *testing.T) {
 	t.Parallel()
 	c := newCompany(t, sharedPool(t))
@@ -261,7 +279,7 @@ func TestContainerFoundDeadIsReplacedAndTheCommandRunsOnce(t *testing.T) {
 		_, err := s.Run(t.Context(), Command{Script: "echo b >>log"})
 		done <- err
 	}()
-	eventually(t, "the command is sent", func() bool { return held.current.Load() != nil })
+	testenv.Await(t, "the command is sent", func() bool { return held.current.Load() != nil })
 	must(t, docker.ContainerKill(t.Context(), held.name, "KILL"))
 	must(t, <-done)
 	s.Release()

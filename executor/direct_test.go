@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/dashback/sandbox/internal/frame"
+	"github.com/dashback/sandbox/internal/testenv"
 )
 
 // relayed takes each offered socket away before its container starts, as gVisor in effect does.
@@ -46,7 +47,7 @@ func TestPromisesHoldOverTheSocketAndOverTheAttachStream(t *testing.T) {
 			s = c.acquire()
 			defer s.Release()
 			must(t, s.container.attached.Close())
-			eventually(t, "no container is left", func() bool { return len(containersOf(t, c.pool.label)) == 0 })
+			testenv.Await(t, "no container is left", func() bool { return len(containersOf(t, c.pool.label)) == 0 })
 			r, err := s.Run(t.Context(), Command{Script: "echo next"})
 			must(t, err)
 			step{stdout: "next\n"}.check(t, r)

@@ -214,15 +214,6 @@ func onFirstOutput(f func()) func(Stream, string) {
 	return func(Stream, string) { once() }
 }
 
-func eventually(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(hang); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 func ownedBy(label string) filters.Args {
 	return filters.NewArgs(filters.Arg("label", ownerLabel+"="+label))
 }

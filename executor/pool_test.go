@@ -27,7 +27,7 @@ import (
 
 func awaitSpares(t testing.TB, p *Pool) {
 	t.Helper()
-	eventually(t, "the spares are ready", func() bool { return p.Stats().Spare == p.cfg.Spares })
+	testenv.Await(t, "the spares are ready", func() bool { return p.Stats().Spare == p.cfg.Spares })
 }
 
 func TestSpareTakesOverAFolderWithItsFiles(t *testing.T) {
@@ -121,7 +121,7 @@ func TestLeastRecentlyUsedContainerGoesFirst(t *testing.T) {
 	if !p.Warm(a.dir) || p.Warm(b.dir) || !p.Warm(c.dir) || p.Stats() != (Stats{Warm: 2, started: 4}) {
 		t.Error(p.Warm(a.dir), p.Warm(b.dir), p.Warm(c.dir), p.Stats())
 	}
-	eventually(t, "two containers are left", func() bool { return len(containersOf(t, p.label)) == 2 })
+	testenv.Await(t, "two containers are left", func() bool { return len(containersOf(t, p.label)) == 2 })
 	p.Forget(a.dir)
 	if left := containersOf(t, p.label); p.Warm(a.dir) || !slices.Equal(left, []string{c.name}) {
 		t.Errorf("%v are left after Forget", left)
@@ -132,7 +132,7 @@ func TestIdleContainersAreRemoved(t *testing.T) {
 	t.Parallel()
 	p := newPool(t, func(cfg *Config) { cfg.IdleTimeout = 200 * time.Millisecond })
 	newCompany(t, p).expect("sleep .4; echo outlived", "outlived\n")
-	eventually(t, "no container is left", func() bool { return len(containersOf(t, p.label)) == 0 })
+	testenv.Await(t, "no container is left", func() bool { return len(containersOf(t, p.label)) == 0 })
 }
 
 func TestOldContainersAreReplacedThoughBusy(t *testing.T) {
@@ -222,7 +222,7 @@ func TestAbandonedStartLeavesNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	p.Forget(dir)
-	eventually(t, "no container is left", func() bool { return len(containersOf(t, p.label)) == 0 })
+	testenv.Await(t, "no container is left", func() bool { return len(containersOf(t, p.label)) == 0 })
 	if stats := p.Stats(); stats != (Stats{started: 2}) {
 		t.Error(stats)
 	}

@@ -85,7 +85,7 @@ func TestKilledWorkerLeavesNoContainer(t *testing.T) {
 	}
 	must(t, worker.Process.Kill())
 	_ = worker.Wait()
-	eventually(t, "its containers are gone", func() bool { return len(containersOf(t, label)) == 0 })
+	testenv.Await(t, "its containers are gone", func() bool { return len(containersOf(t, label)) == 0 })
 }
 
 func TestWorkerMayBeAnOrdinaryUserOfAnyID(t *testing.T) {

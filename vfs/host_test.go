@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/dashback/sandbox/internal/testenv"
 	"github.com/dashback/sandbox/tasks"
 )
 
@@ -108,11 +109,7 @@ func TestHostWritesDuringACommandSurviveOrStayInHistory(t *testing.T) {
 // await polls for a state of the server, which has no signal for it.
 func await(t tester, d *database, sql string, args ...any) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !scalar[bool](t, d, sql, args...); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("still false: %s", sql)
-		}
-	}
+	testenv.Await(t, sql, func() bool { return scalar[bool](t, d, sql, args...) })
 }
 
 // commitPatiently repeats a commit as the worker does.

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dashback/sandbox/internal/testenv"
 	"github.com/dashback/sandbox/tasks"
 )
 
@@ -30,7 +31,7 @@ func TestTheAPIGetsTheCallUnchangedButForItsIdentity(t *testing.T) {
 	if got := c.receive(false); got.status != http.StatusCreated || got.body != "body" || got.header.Get("Set-Cookie") != "" {
 		t.Errorf("answer %+v", got)
 	}
-	call := await(t, calls, "the call")
+	call := testenv.Receive(t, calls, "the call")
 	got := fmt.Sprint(call.Method, " ", call.Host, call.RequestURI, " ", call.Header)
 	want := "PUT api.internal:81/v1/a%2Fb/c?x=1;y=%zz map[Accept-Encoding:[gzip] Authorization:[Bearer " + r.token + "] Content-Length:[4] X-Mine:[kept]]"
 	if got != want {

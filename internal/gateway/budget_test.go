@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/dashback/sandbox/internal/testenv"
 	"github.com/dashback/sandbox/tasks"
 )
 
@@ -25,11 +26,11 @@ func TestCloseEndsEveryKindOfOpenConnection(t *testing.T) {
 	clients[1].send("GET http://good.example/slow")
 	clients[2].send("GET /slow", "Host: good.example")
 	for range 4 {
-		await(t, opened, "a connection to the host")
+		testenv.Receive(t, opened, "a connection to the host")
 	}
 	r.Close()
 	for range 4 {
-		await(t, ended, "a connection to the host to end")
+		testenv.Receive(t, ended, "a connection to the host to end")
 	}
 	for i, c := range append(clients, r.connect(apiPort)) {
 		if _, err := io.ReadAll(c.in); err != nil {
@@ -90,7 +91,7 @@ func TestBytesAreBoundedInBothDirections(t *testing.T) {
 		server := tcpServer(t, func(conn net.Conn) { transfer(conn, !upload) })
 		r := newRig(t, Config{EgressAllow: []string{"good.example"}, MaxBytes: limit}, tasks.NetworkEgress, server)
 		transfer(r.tunnelTo("good.example:443").TCPConn, upload)
-		if n := await(t, arrived, "the transfer"); n > limit || n < limit/2 {
+		if n := testenv.Receive(t, arrived, "the transfer"); n > limit || n < limit/2 {
 			t.Errorf("upload %v: %d bytes arrived", upload, n)
 		}
 		if got := r.connect(proxyPort).ask("GET http://good.example/"); !strings.Contains(got.body, "SANDBOX_NETWORK_BYTES") {

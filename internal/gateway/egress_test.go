@@ -12,6 +12,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/dashback/sandbox/internal/testenv"
 	"github.com/dashback/sandbox/tasks"
 )
 
@@ -158,7 +159,7 @@ func TestATunnelCannotNameAnotherSiteAtTheSameAddress(t *testing.T) {
 		if (err == nil) != c.allowed {
 			t.Fatalf("server name %q: %v", c.name, err)
 		}
-		if c.allowed && await(t, names, "the handshake") != c.name {
+		if c.allowed && testenv.Receive(t, names, "the handshake") != c.name {
 			t.Errorf("the server saw another handshake before that for %q", c.name)
 		}
 	}

@@ -178,15 +178,4 @@ func (r *rig) wantWarning(parts ...string) {
 	}
 }
 
-func await[T any](t *testing.T, ch <-chan T, what string) T {
-	t.Helper()
-	select {
-	case v := <-ch:
-		return v
-	case <-time.After(hang):
-		t.Fatal("still waiting for " + what)
-		panic("unreachable")
-	}
-}
-
 func sayOK(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok") }

@@ -14,7 +14,6 @@ import (
 
 	"github.com/dashback/sandbox/client"
 	"github.com/dashback/sandbox/internal/producer"
-	"github.com/dashback/sandbox/internal/redistest"
 	"github.com/dashback/sandbox/internal/testenv"
 	"github.com/dashback/sandbox/internal/testworker"
 	"github.com/dashback/sandbox/tasks"
@@ -183,7 +182,7 @@ func TestCallsSentTogetherAreQueuedInOrder(t *testing.T) {
 	}
 	fmt.Fprint(in, calls.String())
 	var ids []string
-	redistest.Await(t, "all are queued", func() bool {
+	testenv.Await(t, "all are queued", func() bool {
 		ids = rdb.ZRange(t.Context(), producer.Key(queue, "line:"+config.Template.CompanyID), 0, -1).Val()
 		return len(ids) == 50
 	})

@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/dashback/sandbox/internal/redistest"
+	"github.com/dashback/sandbox/internal/testenv"
 )
 
 func mustOpen(t *testing.T, url string) *redis.Client {
@@ -133,21 +134,21 @@ func TestServersThatCannotServeAreRefusedByName(t *testing.T) {
 	expect(t, redistest.Start(t, "replicaof 127.0.0.1 "+master.Port()).URL(), "read-only replica", false)
 
 	// No old server is at hand, so the proxy backdates this one's answer to INFO.
-	old := redistest.Proxy(t, master.Addr, func(_ bool, data []byte) redistest.Verdict {
+	old := testenv.Intercept(t, master.URL(), func(_ bool, data []byte) testenv.Verdict {
 		if i := strings.Index(string(data), "redis_version:"); i >= 0 {
 			copy(data[i:], "redis_version:5.0")
 		}
-		return redistest.Pass
+		return testenv.Pass
 	})
-	expect(t, "redis://"+old, "upgrade it to 6.2", true)
+	expect(t, old.URL, "upgrade it to 6.2", true)
 }
 
 func TestADeadlineEndsACommandThatIsNeverAnswered(t *testing.T) {
 	t.Parallel()
-	silent := redistest.Proxy(t, redistest.Start(t).Addr, func(bool, []byte) redistest.Verdict { return redistest.Drop })
+	silent := testenv.Intercept(t, redistest.Start(t).URL(), func(bool, []byte) testenv.Verdict { return testenv.Drop })
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	if err := Check(ctx, mustOpen(t, "redis://"+silent+"?read_timeout=1h")); !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, os.ErrDeadlineExceeded) {
+	if err := Check(ctx, mustOpen(t, silent.URL+"?read_timeout=1h")); !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -1,4 +1,4 @@
-// Package redistest starts Redis servers of a test's own on loopback, and breaks the way to them.
+// Package redistest starts Redis servers of a test's own on loopback.
 package redistest
 
 import (
@@ -118,14 +118,4 @@ func FreeAddr(t testing.TB) string {
 	}
 	t.Fatal("found no free port")
 	return ""
-}
-
-// Await polls for something that has no signal. Its limit only catches a hang.
-func Await(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(90 * time.Second); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
 }

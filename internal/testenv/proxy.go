@@ -14,6 +14,7 @@ type Proxy struct {
 	URL string
 
 	network, target string
+	judge           Judge
 
 	mu      sync.Mutex
 	changed *sync.Cond
@@ -30,8 +31,29 @@ type trap struct {
 	sprung    chan struct{}
 }
 
+// Judge sees each read in either direction, one at a time, and may change its bytes.
+type Judge func(toServer bool, data []byte) Verdict
+
+// Verdict is what a proxy does with some bytes.
+type Verdict int
+
+// The verdicts.
+const (
+	Pass Verdict = iota
+	// Drop loses the bytes, and keeps the connection.
+	Drop
+	// Cut loses the bytes, and closes the connection.
+	Cut
+)
+
 // NewProxy listens on loopback for a redis://, postgres://, tcp:// or unix:// URL's server.
 func NewProxy(t testing.TB, serverURL string) *Proxy {
+	t.Helper()
+	return Intercept(t, serverURL, func(bool, []byte) Verdict { return Pass })
+}
+
+// Intercept is NewProxy with a judge of the traffic.
+func Intercept(t testing.TB, serverURL string, judge Judge) *Proxy {
 	t.Helper()
 	u, err := url.Parse(serverURL)
 	if err != nil {
@@ -41,7 +63,7 @@ func NewProxy(t testing.TB, serverURL string) *Proxy {
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := &Proxy{network: "tcp", target: u.Host, conns: map[net.Conn]struct{}{}}
+	p := &Proxy{network: "tcp", target: u.Host, judge: judge, conns: map[net.Conn]struct{}{}}
 	p.changed = sync.NewCond(&p.mu)
 	if u.Scheme == "unix" {
 		p.network, p.target, u.Scheme, u.Path = "unix", u.Path, "tcp", ""
@@ -137,35 +159,43 @@ func (p *Proxy) serve(client net.Conn) {
 	doomed := false
 	var wg sync.WaitGroup
 	wg.Go(func() {
-		p.pipe(server, client, func(data []byte) bool {
+		p.pipe(server, client, func(data []byte) Verdict {
 			if t := p.trap; t != nil && bytes.Contains(data, t.text) {
 				p.trap, doomed, p.frozen = nil, t.loseReply, !t.loseReply
 				close(t.sprung)
 			}
-			return true
+			return p.judge(true, data)
 		})
 	})
-	p.pipe(client, server, func([]byte) bool { return !doomed })
+	p.pipe(client, server, func(data []byte) Verdict {
+		if doomed {
+			return Cut
+		}
+		return p.judge(false, data)
+	})
 	wg.Wait()
 }
 
-// pipe calls pass under the lock.
-func (p *Proxy) pipe(to, from net.Conn, pass func([]byte) bool) {
+// pipe calls judge under the lock.
+func (p *Proxy) pipe(to, from net.Conn, judge func([]byte) Verdict) {
 	defer to.Close()
 	defer from.Close()
 	buffer := make([]byte, 64<<10)
 	for {
 		n, err := from.Read(buffer)
 		p.mu.Lock()
-		ok := err == nil && pass(buffer[:n])
+		verdict := Cut
+		if err == nil {
+			verdict = judge(buffer[:n])
+		}
 		for p.frozen {
 			p.changed.Wait()
 		}
 		p.mu.Unlock()
-		if !ok {
-			return
+		if verdict == Pass {
+			_, err = to.Write(buffer[:n])
 		}
-		if _, err := to.Write(buffer[:n]); err != nil {
+		if verdict == Cut || err != nil {
 			return
 		}
 	}

@@ -34,13 +34,14 @@ type member struct {
 }
 
 type fleet struct {
-	t                *testing.T
-	redis            *redistest.Server
-	postgres, engine *testenv.Server
-	members          []*member
-	queue            string
-	rdb              *redis.Client
-	client           *client.Client
+	t        *testing.T
+	redis    *redistest.Server
+	postgres *testenv.Postgres
+	engine   *testenv.Engine
+	members  []*member
+	queue    string
+	rdb      *redis.Client
+	client   *client.Client
 
 	// losses rises before and after Redis loses its data.
 	losses    atomic.Int64
@@ -51,7 +52,8 @@ func newFleet(t *testing.T) *fleet {
 	f := &fleet{t: t, queue: tasks.DefaultQueue, redis: redistest.Start(t, "appendonly yes", "appendfsync always"), postgres: testenv.OwnPostgres(t)}
 	env := []string{"SANDBOX_QUEUE=" + f.queue, "SANDBOX_LEASE=" + lease.String(), "SANDBOX_SPARE_CONTAINERS=1"}
 	if *ownEngine {
-		f.engine = testenv.OwnEngine(t, image.DefaultTag)
+		f.engine = testenv.OwnEngine(t)
+		f.engine.Load(image.DefaultTag)
 		env = append(env, "DOCKER_HOST="+f.engine.URL)
 	}
 	for range *workers {

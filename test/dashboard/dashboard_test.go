@@ -9,7 +9,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/hibiken/asynq"
@@ -78,17 +77,14 @@ func (d deployment) block(t *testing.T, r tasks.Request) client.Ticket {
 	return ticket
 }
 
-func (d deployment) await(t *testing.T, what string, holds func(*asynq.QueueInfo) bool) *asynq.QueueInfo {
+func (d deployment) await(t *testing.T, what string, holds func(*asynq.QueueInfo) bool) (info *asynq.QueueInfo) {
 	t.Helper()
-	for deadline := time.Now().Add(hang); ; time.Sleep(10 * time.Millisecond) {
-		info, err := d.inspector.GetQueueInfo(d.Queue)
-		if err == nil && holds(info) {
-			return info
-		}
-		if time.Now().After(deadline) {
-			t.Fatalf("still waiting for %s: %+v, %v", what, info, err)
-		}
-	}
+	testenv.Await(t, what, func() bool {
+		var err error
+		info, err = d.inspector.GetQueueInfo(d.Queue)
+		return err == nil && holds(info)
+	})
+	return info
 }
 
 func wantText(t *testing.T, text string, parts ...string) {

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/dashback/sandbox/internal/testenv"
 	"github.com/dashback/sandbox/tasks"
 )
 
@@ -97,7 +98,7 @@ func TestAPI(t *testing.T) {
 			python3 -c 'import sys; print(sys.stdin.read()[::-1])'`))
 		reversed := []rune(reply.Stdout)
 		slices.Reverse(reversed)
-		token := await(t, tokens, "the call")
+		token := testenv.Receive(t, tokens, "the call")
 		if !strings.Contains(string(reversed), strings.TrimSuffix(token, signatureOf(token))+"***") {
 			t.Fatalf("the echo didn't arrive: %s", string(reversed))
 		}
@@ -122,8 +123,8 @@ func TestAPI(t *testing.T) {
 
 	t.Run("a connection ends with its command", func(t *testing.T) {
 		s.want(t, api(`read -r line < <(setsid curl -sN "$DASHBACK_API_URL/slow"); echo "$line"`), "begun\n")
-		await(t, opened, "the call")
-		await(t, ended, "the call to end")
+		testenv.Receive(t, opened, "the call")
+		testenv.Receive(t, ended, "the call to end")
 	})
 
 	t.Run("a stalled transfer holds up neither output nor cancelling", func(t *testing.T) {
@@ -135,8 +136,8 @@ func TestAPI(t *testing.T) {
 			t.Errorf("printed %q", line)
 		}
 		s.cancel(t, ticket)
-		await(t, opened, "the call")
-		await(t, ended, "the call to end")
+		testenv.Receive(t, opened, "the call")
+		testenv.Receive(t, ended, "the call to end")
 		if entry := s.history(t)[0]; entry.ID != ticket.ID || len(entry.Destinations) != 1 {
 			t.Errorf("history %+v", entry)
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/dashback/sandbox/internal/testenv"
 	"github.com/dashback/sandbox/tasks"
 )
 
@@ -43,7 +44,7 @@ func TestBridge(t *testing.T) {
 			tokens <- bearer(r)
 			whoAmI(w, r)
 		})
-		reply, token := s.finish(t, ticket), await(t, tokens, "the call")
+		reply, token := s.finish(t, ticket), testenv.Receive(t, tokens, "the call")
 		masked := strings.TrimSuffix(token, signatureOf(token)) + strings.Repeat("*", len(signatureOf(token))) + "\n"
 		if reply.Stdout != hostAddr+"\nu1@acme /me\n"+masked || reply.Stderr != masked {
 			t.Errorf("%+v", reply)

@@ -182,14 +182,3 @@ func wantWarning(t *testing.T, reply *tasks.Reply, text string) {
 		t.Errorf("no warning has %q: %+v", text, reply)
 	}
 }
-
-func await[T any](t *testing.T, ch <-chan T, what string) T {
-	t.Helper()
-	select {
-	case v := <-ch:
-		return v
-	case <-time.After(hang):
-		t.Fatal("still waiting for " + what)
-		panic("unreachable")
-	}
-}

@@ -135,7 +135,7 @@ func (f *fleet) stock(payload string, options ...asynq.Option) string {
 func (f *fleet) replyAt(company, id string, want tasks.Status) *tasks.Reply {
 	f.t.Helper()
 	var text string
-	f.eventually("the reply for "+company+":"+id, func() bool {
+	testenv.Await(f.t, "the reply for "+company+":"+id, func() bool {
 		text = f.rdb.Get(f.t.Context(), "sandbox:{"+f.site.Queue+"}:reply:"+company+":"+id).Val()
 		return text != ""
 	})
@@ -145,27 +145,17 @@ func (f *fleet) replyAt(company, id string, want tasks.Status) *tasks.Reply {
 	return reply
 }
 
-func (f *fleet) eventually(what string, done func() bool) {
-	f.t.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			f.t.Fatalf("gave up waiting for %s", what)
-		}
-	}
-}
-
 // cached lists the paths in w's cache that hold a file of this name for the company.
 func cached(w *testworker.Worker, company, name string) []string {
-	direct, _ := filepath.Glob(filepath.Join(w.Cache, company, name))
-	nested, _ := filepath.Glob(filepath.Join(w.Cache, "*", company, name))
-	return append(direct, nested...)
+	found, _ := filepath.Glob(filepath.Join(w.Cache, "*", company, name))
+	return found
 }
 
 // running waits until a gated command of the company runs on w, and returns what lets it go on.
 func (f *fleet) running(w *testworker.Worker, company string) (open func()) {
 	f.t.Helper()
 	var found []string
-	f.eventually(company+"'s command to start", func() bool {
+	testenv.Await(f.t, company+"'s command to start", func() bool {
 		found = cached(w, company, ".running")
 		return len(found) > 0
 	})
@@ -196,7 +186,7 @@ func (f *fleet) holds(company, want string) {
 // drained waits until nothing is left in asynq but completed tasks, and no line or lock either.
 func (f *fleet) drained() {
 	f.t.Helper()
-	f.eventually("the queue to be empty", func() bool {
+	testenv.Await(f.t, "the queue to be empty", func() bool {
 		info, err := f.inspector.GetQueueInfo(f.site.Queue)
 		f.must(err)
 		left := info.Size - info.Completed

@@ -29,7 +29,7 @@ func get(t *testing.T, w *testworker.Worker, path string) (int, string) {
 
 func (f *fleet) awaitReadiness(w *testworker.Worker, want int) {
 	f.t.Helper()
-	f.eventually("/readyz to be "+strconv.Itoa(want), func() bool {
+	testenv.Await(f.t, "/readyz to be "+strconv.Itoa(want), func() bool {
 		code, _ := get(f.t, w, "/readyz")
 		time.Sleep(50 * time.Millisecond)
 		return code == want
@@ -55,7 +55,7 @@ func TestAWorkerAndAWaitingClientRideOutARedisRestart(t *testing.T) {
 	server.Stop()
 	f.awaitReadiness(w, 503)
 	open()
-	f.eventually("the commit", func() bool { return f.sql("SELECT path FROM modelvfs") == "log" })
+	testenv.Await(f.t, "the commit", func() bool { return f.sql("SELECT path FROM modelvfs") == "log" })
 	server.Restart()
 	if got := <-replies; got != "1\n2\n" {
 		t.Errorf("got %v", got)
@@ -101,7 +101,7 @@ func TestABrokenWorkerTakesNoWorkAndDoesNotSpin(t *testing.T) {
 			// This may come before the worker knows, and must not pay for that with its one attempt.
 			early := f.send("early", "echo x >> f")
 			f.awaitReadiness(w, 503)
-			f.eventually("the request to wait in pending", func() bool {
+			testenv.Await(f.t, "the request to wait in pending", func() bool {
 				info, err := f.inspector.GetQueueInfo(f.site.Queue)
 				return err == nil && info.Pending == 1 && info.Active == 0
 			})
