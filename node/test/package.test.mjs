@@ -77,17 +77,7 @@ describe('the packed tarball', { concurrency: true }, () => {
 test("the repository's top package.json, for installs from git, says what the package's does", () => {
   const [top, own] = [json(join(root, 'package.json')), json(join(source, 'package.json'))];
   const moved = JSON.parse(JSON.stringify(own).replace(/"(\.\/)?(dist|examples)\b/g, '"$1node/$2'));
-  for (const field of [
-    'name',
-    'version',
-    'description',
-    'main',
-    'types',
-    'exports',
-    'files',
-    'engines',
-    'dependencies',
-  ]) {
+  for (const field of 'name version description license main types exports files engines dependencies'.split(' ')) {
     assert.deepEqual(top[field], moved[field], field);
   }
   assert.doesNotMatch(readFileSync(join(source, 'package-lock.json'), 'utf8'), /"resolved"/);
