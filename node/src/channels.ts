@@ -3,7 +3,7 @@
 import type { Redis } from 'ioredis';
 import { isRefusal } from './link.js';
 
-export interface Listener {
+interface Listener {
   message(text: string): void;
   /** The subscription is in force, for the first time or after a gap. */
   subscribed(): void;

@@ -2,9 +2,9 @@ import type { RedisOptions } from 'ioredis';
 import { Channels } from './channels.js';
 import { connection, type RedisClient } from './connect.js';
 import { ClientClosedError, InvalidRequestError } from './errors.js';
+import { isId, isName, NAME_RULE } from './ids.js';
 import { type Errand, Link } from './link.js';
 import { checkOptions, duration } from './options.js';
-import { type RunStream, runStream } from './output.js';
 import type {
   DiffRequest,
   HistoryRequest,
@@ -17,7 +17,8 @@ import type {
 } from './protocol.js';
 import { type CancelResult, Queue } from './queue.js';
 import { decodeInfo, decodeReply, localReply } from './reply.js';
-import { checkTicket, encode, isId, isName, NAME_RULE, type Task, type TaskType } from './request.js';
+import { checkTicket, encode, type Task, type TaskType } from './request.js';
+import { type RunStream, runStream } from './stream.js';
 import { Turns } from './waiting.js';
 import { inDoubt, type WaitOptions, Watch } from './watch.js';
 
@@ -27,6 +28,9 @@ const LONGEST_TIMEOUT_MS = 120_000;
 
 /** Beyond its runs, a request is allowed this many outages' time for takeovers, hydrating and committing. */
 const SPARE_OUTAGES = 5;
+
+/** Names the one method that is for the tool, and no part of the package's API. */
+export const askInfo = Symbol('askInfo');
 
 export interface SandboxClientOptions {
   /** As the workers' SANDBOX_REDIS_URL. */
@@ -132,8 +136,8 @@ export class SandboxClient {
     return this.#call('workspace:restore', request, options);
   }
 
-  /** Describes the deployed image and limits, or gives undefined if no worker has. */
-  async info(): Promise<SandboxInfo | undefined> {
+  /** @internal Describes the deployed image and limits, or gives undefined if no worker has. */
+  async [askInfo](): Promise<SandboxInfo | undefined> {
     const json = await this.#queue.info(newErrand());
     return json === null ? undefined : decodeInfo(json);
   }

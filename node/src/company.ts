@@ -1,5 +1,5 @@
-import { InvalidRequestError } from './errors.js';
-import { isName, NAME_RULE, quote } from './request.js';
+import { InvalidRequestError, quote } from './errors.js';
+import { isName, NAME_RULE } from './ids.js';
 
 /** The host's function from a user, such as Dashback's googleAuthId, to that user's company. */
 export type CompanyLookup = (userId: string) => CompanyId | PromiseLike<CompanyId>;

@@ -24,9 +24,9 @@ export class BacklogFullError extends SandboxError {
 }
 
 /** The id already stands for other work in this company. The request did not run. */
-export class IdConflictError extends SandboxError {
-  override readonly name = 'IdConflictError';
-  readonly code = 'id_conflict';
+export class IdReusedError extends SandboxError {
+  override readonly name = 'IdReusedError';
+  readonly code = 'id_reused';
 
   constructor({ companyId, id }: Ticket) {
     super(`company ${companyId} has already used the id ${id} for a different request; give this one a new id`);
@@ -80,4 +80,10 @@ export class InvalidTokenError extends SandboxError {
   constructor(fault: string) {
     super(`the sandbox token ${fault}`);
   }
+}
+
+/** Keeps a sender's text short and inert inside a message. */
+export function quote(value: unknown): string {
+  if (typeof value !== 'string') return `(${value === null ? 'null' : typeof value})`;
+  return JSON.stringify(value.slice(0, 80)) + (value.length > 80 ? '…' : '');
 }

@@ -2,7 +2,7 @@ export { type RunOptions, SandboxClient, type SandboxClientOptions } from './cli
 export {
   BacklogFullError,
   ClientClosedError,
-  IdConflictError,
+  IdReusedError,
   InvalidRequestError,
   InvalidTokenError,
   NoWorkerError,
@@ -10,8 +10,23 @@ export {
   RedisUnreachableError,
   SandboxError,
 } from './errors.js';
-export type { RunStream } from './output.js';
-export type * from './protocol.js';
+export type {
+  Changes,
+  Commit,
+  DiffRequest,
+  FileDiff,
+  HistoryEntry,
+  HistoryRequest,
+  Network,
+  OutputChunk,
+  Reply,
+  RestoreRequest,
+  RunRequest,
+  Status,
+  Ticket,
+  UndoRequest,
+} from './protocol.js';
+export type { RunStream } from './stream.js';
 export { createTokenVerifier, type TokenClaims, type TokenVerifierOptions } from './token.js';
 export type { BashResult } from './tool/outcome.js';
 export {

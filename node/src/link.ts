@@ -24,7 +24,7 @@ export interface Errand {
   readonly signal?: AbortSignal | undefined;
 }
 
-export interface Patience {
+interface Patience {
   connectTimeoutMs: number;
   outageTimeoutMs: number;
 }

@@ -12,6 +12,11 @@ export function checkOptions(what: string, options: object, known: readonly stri
   }
 }
 
+/** Checks a setting that is one of a few words, or absent. */
+export function checkChoice(name: string, value: string | null | undefined, choices: readonly string[]): void {
+  if (value != null && !choices.includes(value)) throw new TypeError(`${name} must be one of ${choices.join(', ')}`);
+}
+
 /** Checks a setting that is a length of time. */
 export function duration<T>(name: string, ms: number | undefined, fallback: T): number | T {
   if (ms == null) return fallback;

@@ -64,7 +64,7 @@ export type RestoreRequest = UndoRequest & Optional<{ paths: readonly string[] }
 export interface Ticket {
   companyId: string;
   id: string;
-  /** When given, a reply to other work under this id is an IdConflictError. */
+  /** When given, a reply to other work under this id is an IdReusedError. */
   hash?: string | undefined;
 }
 

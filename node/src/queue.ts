@@ -1,7 +1,7 @@
 // One queue's keys and scripts. Each script's file in internal/producer/lua gives its arguments and results.
 import { createHash } from 'node:crypto';
 import type { Redis } from 'ioredis';
-import { BacklogFullError, IdConflictError } from './errors.js';
+import { BacklogFullError, IdReusedError } from './errors.js';
 import { type Errand, isRefusal, type Link } from './link.js';
 import * as lua from './lua.generated.js';
 import type { OutputChunk, Ticket } from './protocol.js';
@@ -24,7 +24,7 @@ const status = script(lua.status);
 const cancel = script(lua.cancel);
 const withdraw = script(lua.withdraw);
 
-export type State =
+type State =
   | [state: 'finished', reply: string]
   | [state: 'unknown']
   | [state: 'waiting' | 'running', workers: number, ahead: number, expiresInMs: number];
@@ -55,7 +55,7 @@ export class Queue {
       const args = [task.type, ticket.hash, expiry === Infinity ? '' : expiry, task.payload];
       return enqueue(redis, this.name, ticket.companyId, ticket.id, ...args);
     })) as [string, string?];
-    if (result === 'conflict') throw new IdConflictError(ticket);
+    if (result === 'conflict') throw new IdReusedError(ticket);
     if (result === 'full') {
       throw new BacklogFullError(
         `company ${ticket.companyId} has reached its backlog limit of ${detail}; try again later`,

@@ -1,11 +1,11 @@
-import { IdConflictError } from './errors.js';
+import { IdReusedError } from './errors.js';
 import type { Reply, SandboxInfo, Status, Ticket } from './protocol.js';
 import { VERSION } from './request.js';
 
 /** Reads a worker's reply to the ticket's request. */
 export function decodeReply(json: string, ticket: Ticket): Reply {
   const reply = { files: {}, diffs: [], history: [], ...(camelCase(JSON.parse(json)) as object) } as unknown as Reply;
-  if (ticket.hash && reply.hash !== ticket.hash) throw new IdConflictError(ticket);
+  if (ticket.hash && reply.hash !== ticket.hash) throw new IdReusedError(ticket);
   return reply;
 }
 

@@ -2,22 +2,15 @@
 // paths, choices and the operator's limits are the worker's to judge.
 import { randomUUID } from 'node:crypto';
 import { types } from 'node:util';
-import { InvalidRequestError } from './errors.js';
+import { InvalidRequestError, quote } from './errors.js';
 import { hashWork, type Value } from './hash.js';
+import { isId, isName, NAME_RULE } from './ids.js';
 import type { Ticket } from './protocol.js';
 
 export const VERSION = 1;
 const MAX_PAYLOAD_BYTES = 128 * 2 ** 20;
 
-const NAME = /^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$/;
-const ID = /^[A-Za-z0-9._-]{1,128}$/;
 const RFC_3339 = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$/i;
-
-export const NAME_RULE = "must be 1 to 128 letters, digits, '.', '_' or '-', starting with a letter or digit";
-
-/** Company ids and queue names have the same form. */
-export const isName = (value: unknown): value is string => typeof value === 'string' && NAME.test(value);
-export const isId = (value: unknown): value is string => typeof value === 'string' && ID.test(value);
 
 /** Gives a field's wire value, or undefined to leave it out. */
 type Field = (value: unknown, name: string) => Value | undefined;
@@ -178,9 +171,3 @@ const snakeCase = (name: string) => name.replace(/[A-Z]/g, (letter) => `_${lette
 
 /** Workers' messages use the wire name, so ours give both. */
 const label = (name: string) => (snakeCase(name) === name ? name : `${name} (${snakeCase(name)})`);
-
-/** Keeps a sender's text short and inert inside a message. */
-export function quote(value: unknown): string {
-  if (typeof value !== 'string') return `(${value === null ? 'null' : typeof value})`;
-  return JSON.stringify(value.slice(0, 80)) + (value.length > 80 ? '…' : '');
-}

@@ -1,8 +1,8 @@
 // Checks the tokens that workers add to a command's calls to the Dashback API.
 import { createHmac, timingSafeEqual } from 'node:crypto';
 import { InvalidTokenError } from './errors.js';
+import { isName } from './ids.js';
 import { checkOptions } from './options.js';
-import { isName } from './request.js';
 
 const MIN_SECRET_BYTES = 32;
 const MAX_TOKEN_LENGTH = 16_384;

@@ -17,7 +17,7 @@ export interface WaitOptions {
   onOutput?: ((chunk: OutputChunk) => void) | undefined;
 }
 
-export interface Limits {
+interface Limits {
   noWorkerTimeoutMs: number;
   /** How long after the request's expiry its reply may still come. */
   overtimeMs: number;

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { after, before, describe, test } from 'node:test';
-import { IdConflictError } from '@dashback/sandbox';
+import { IdReusedError } from '@dashback/sandbox';
 import { cleanEnv, deployment, run, sh } from './support/processes.mjs';
 import { redisProxy } from './support/proxy.mjs';
 import { root, Scope, settings, until } from './support/services.mjs';
@@ -113,21 +113,24 @@ describe('a client', { concurrency: 4 }, () => {
     const first = await client.run(request);
     for (const forget of [false, true]) {
       if (forget) await redis.del(`sandbox:{${queue}}:reply:again:a`);
-      await assert.rejects(client.run({ ...request, command: 'other' }), IdConflictError);
+      await assert.rejects(client.run({ ...request, command: 'other' }), IdReusedError);
       if (forget) await redis.del(`sandbox:{${queue}}:reply:again:a`);
       assert.deepEqual(await client.run(request), first);
     }
   });
 
   test('lets another process wait, which exits by itself after close', async () => {
-    const ticket = await client.enqueue({ companyId: 'later', command: 'sleep 0.3; echo done' });
+    const blocker = await block('later');
+    const ticket = await client.enqueue({ companyId: 'later', command: 'echo done' });
     const program = `
       const [redisUrl, queue, ticket] = process.argv.slice(1);
       const client = new (require('@dashback/sandbox').SandboxClient)({ redisUrl, queue, connectTimeoutMs: 60000 });
       client.wait(JSON.parse(ticket)).then((reply) => { console.log(reply.stdout.trim()); return client.close(); });`;
     const args = ['-e', program, settings.SANDBOX_REDIS_URL, queue, JSON.stringify(ticket)];
-    const result = await run(process.execPath, args, { cwd: `${root}/node`, env: cleanEnv, timeout: 120_000 });
-    assert.deepEqual(result, { stdout: 'done\n', stderr: '' });
+    const waiter = run(process.execPath, args, { cwd: `${root}/node`, env: cleanEnv, timeout: 120_000 });
+    await until(async () => (await redis.pubsub('CHANNELS', `*{${queue}}:reply:later:${ticket.id}`)).length === 1);
+    await client.cancel(blocker.ticket);
+    assert.deepEqual(await waiter, { stdout: 'done\n', stderr: '' });
   });
 
   test('cancels a waiting and a running command, and expires one that waits too long', async () => {

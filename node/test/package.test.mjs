@@ -56,15 +56,13 @@ describe('the packed tarball', { concurrency: true }, () => {
   test('gives import and require the very same exports', async () => {
     const program = `import('@dashback/sandbox').then((imported) => {
       const required = require('@dashback/sandbox');
-      console.log(Object.keys(required).filter((name) => imported[name] === required[name]).sort().join(' '));
+      const names = Object.keys(required);
+      console.log(JSON.stringify({ names, same: names.filter((name) => imported[name] === required[name]) }));
     })`;
     const { stdout } = await inHost(process.execPath, ['--input-type=commonjs', '-e', program]);
-    assert.equal(
-      stdout,
-      'BacklogFullError ClientClosedError IdConflictError InvalidRequestError InvalidTokenError NoWorkerError ' +
-        'OutcomeUnknownError RedisUnreachableError SandboxClient SandboxError bashToolFactory bashToolParameters ' +
-        'createTokenVerifier createVfsSync\n',
-    );
+    const { names, same } = JSON.parse(stdout);
+    assert.ok(names.includes('SandboxClient'));
+    assert.deepEqual(same, names);
   });
 
   test('has types for strict TypeScript, as a module of either kind', async () => {

@@ -4,12 +4,13 @@ import { after, describe, test } from 'node:test';
 import {
   BacklogFullError,
   ClientClosedError,
-  IdConflictError,
+  IdReusedError,
   InvalidRequestError,
   NoWorkerError,
   OutcomeUnknownError,
   SandboxClient,
 } from '@dashback/sandbox';
+import { askInfo } from '../dist/client.js';
 import { Scope, settings, until } from './support/services.mjs';
 
 const scope = new Scope(after);
@@ -65,7 +66,7 @@ describe('with no worker', { concurrency: true }, () => {
     const { client, line } = setUp();
     const ticket = await client.enqueue({ ...command, id: 'a' });
     assert.deepEqual(await client.enqueue({ ...command, id: 'a', meta: { try: '2' }, env: {}, cwd: null }), ticket);
-    await assert.rejects(client.run({ ...command, id: 'a', command: 'false' }), IdConflictError);
+    await assert.rejects(client.run({ ...command, id: 'a', command: 'false' }), IdReusedError);
     assert.deepEqual(await line(), ['a']);
   });
 
@@ -91,7 +92,7 @@ describe('with no worker', { concurrency: true }, () => {
     const host = scope.redis(settings.SANDBOX_REDIS_URL, { keyPrefix: 'host:' });
     const { client, key, line } = setUp({ redis: host });
     await redis.set(key('info'), '{"image":"mine","tools":null,"limits":{"max_timeout_ms":9}}');
-    assert.deepEqual(await client.info(), { image: 'mine', tools: [], networks: [], limits: { maxTimeoutMs: 9 } });
+    assert.deepEqual(await client[askInfo](), { image: 'mine', tools: [], networks: [], limits: { maxTimeoutMs: 9 } });
     const { id } = await client.enqueue(command);
     await client.close();
     assert.deepEqual(await line(), [id]);

@@ -7,6 +7,7 @@ import { describe, test } from 'node:test';
 import { inspect } from 'node:util';
 import { OutcomeUnknownError, RedisUnreachableError, SandboxClient } from '@dashback/sandbox';
 import { Cluster } from 'ioredis';
+import { askInfo } from '../dist/client.js';
 import { enqueue, layout } from '../dist/lua.generated.js';
 import { freePort, redisServer, run } from './support/processes.mjs';
 import { redisProxy } from './support/proxy.mjs';
@@ -74,7 +75,7 @@ describe('Redis', { concurrency: 4 }, () => {
     const scope = Scope.of(t);
     const server = await redisServer(scope);
     const client = scope.client({ redisUrl: server.url });
-    await client.info();
+    await client[askInfo]();
     const first = client.enqueue({ ...command, id: 'first' });
     // This blocks, so the client can't yet hear of its NOSCRIPT.
     execFileSync('redis-cli', ['-u', server.url, 'SCRIPT', 'LOAD', layout + enqueue]);
@@ -143,7 +144,7 @@ describe('Redis', { concurrency: 4 }, () => {
     const [, user, ...rules] = readFileSync(join(root, 'deploy/redis-producer.acl'), 'utf8').trim().split(/\s+/);
     await admin.acl('SETUSER', user, ...rules, '>secret');
     const client = scope.client({ redisUrl: `redis://${user}:secret@127.0.0.1:${server.port}`, noWorkerTimeoutMs: 1 });
-    assert.equal(await client.info(), undefined);
+    assert.equal(await client[askInfo](), undefined);
     assert.equal(await client.cancel(await client.enqueue(command)), 'cancelling');
     await assert.rejects(client.stream(command).reply, { code: 'no_worker' });
     assert.deepEqual(await admin.acl('LOG'), []);

@@ -1,7 +1,7 @@
 // The bash_execute tool against a real worker.
 import assert from 'node:assert/strict';
 import { after, before, describe, test } from 'node:test';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate } from 'node:timers/promises';
 import { bashToolFactory, bashToolParameters } from '@dashback/sandbox';
 import { deployment, freePort } from './support/processes.mjs';
 import { Scope } from './support/services.mjs';
@@ -9,10 +9,11 @@ import { Scope } from './support/services.mjs';
 class ToolError extends Error {}
 
 const scope = new Scope(after);
+let queue;
 let client;
 
 before(async () => {
-  const { queue } = await deployment(scope, { SANDBOX_MEMORY_BYTES: '96MiB', SANDBOX_FILE_BYTES: '1MiB' });
+  ({ queue } = await deployment(scope, { SANDBOX_MEMORY_BYTES: '96MiB', SANDBOX_FILE_BYTES: '1MiB' }));
   client = scope.client({ queue });
 });
 
@@ -45,6 +46,24 @@ describe('bash_execute', { concurrency: 4 }, () => {
     assert.deepEqual((await client.history({ companyId: 'of-ann' })).history, []);
   });
 
+  test('is not made with a bad option, which is named to the host', async () => {
+    const bad = {
+      client: {},
+      companyIdOf: 'acme',
+      network: 'host',
+      isolation: 'cold',
+      commit: true,
+      maxOutputBytes: 0,
+    };
+    for (const [name, value] of Object.entries(bad)) {
+      await assert.rejects(factory({ [name]: value }), new RegExp(`^TypeError: ${name} must be`));
+    }
+    await assert.rejects(factory({ timeoutMs: 5000 }), /no option "timeoutMs"/);
+    const createTool = await factory({ network: null });
+    assert.match(createTool('ann').description, /There is no network/);
+    assert.throws(() => createTool('ann', { commit: 'onSuccess' }), /commit must be one of always, on_success, never/);
+  });
+
   test('returns a failing exit as a result, trimmed at the end only', async () => {
     const tool = await toolFor('bob');
     const result = await tool.invoke({ command: 'echo "  a  "; echo; echo b >&2; exit 2' });
@@ -54,12 +73,9 @@ describe('bash_execute', { concurrency: 4 }, () => {
     assert.equal(warnings.length, 1);
   });
 
-  test('takes the timeouts that models really send', async () => {
-    const sent = [];
-    const spy = {
-      info: () => client.info(),
-      run: (request, options) => sent.push(request.timeoutMs) && client.run(request, options),
-    };
+  test('takes the timeouts that models really send', async (t) => {
+    const spy = scope.client({ queue });
+    const { mock } = t.mock.method(spy, 'run');
     const tool = await toolFor('cat', { client: spy });
     const cases = [
       ['5000', 5000],
@@ -72,6 +88,7 @@ describe('bash_execute', { concurrency: 4 }, () => {
     ];
     for (const [timeout_ms] of cases) await tool.invoke({ command: 'true', timeout_ms, description: null });
     await tool.invoke('{"command": "true"}');
+    const sent = mock.calls.map((call) => call.arguments[0].timeoutMs);
     assert.deepEqual(sent, [...cases.map(([, ms]) => ms), 30_000]);
     for (const args of [{ command: 'true', timeout_ms: 'soon' }, { command: ['ls'] }, { command: ' ' }, null, 'ls']) {
       assert.match((await failure(tool.invoke(args))).message, /must be .* Nothing ran/);
@@ -99,16 +116,18 @@ describe('bash_execute', { concurrency: 4 }, () => {
   });
 
   test('keeps parallel calls in order when lookups are slow, uneven, failing or stuck', async () => {
-    const lookups = [
-      () => sleep(300, 42),
-      () => Promise.reject(new Error('no database')),
-      () => sleep(100, 42),
-      () => undefined,
-      () => 42,
-    ];
+    const held = [];
+    const slow = () => new Promise((resolve) => held.push(resolve));
+    const lookups = [slow, () => Promise.reject(new Error('no database')), slow, () => undefined, () => 42];
     const createTool = await factory({ companyIdOf: () => lookups.shift()() });
     const calls = [0, 1, 2, 3, 4].map((i) => createTool('fay').invoke({ command: `echo ${i} >> log; cat log` }));
-    const [, failed, , unknown, last] = await Promise.allSettled(calls);
+    const settled = Promise.allSettled(calls);
+    // The lookups end last first, each in a turn of the event loop of its own.
+    for (const answer of held.toReversed()) {
+      await setImmediate();
+      answer(42);
+    }
+    const [, failed, , unknown, last] = await settled;
     assert.equal(last.value.stdout, '0\n2\n4');
     assert.equal(failed.reason.cause.message, 'no database');
     assert.match(unknown.reason.message, /workspace could not be found. Nothing ran/);

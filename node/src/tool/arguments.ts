@@ -1,7 +1,7 @@
 // What the model may send.
-import { quote } from '../request.js';
+import { quote } from '../errors.js';
 
-export const DEFAULT_TIMEOUT_MS = 30_000;
+const DEFAULT_TIMEOUT_MS = 30_000;
 export const MAX_TIMEOUT_MS = 120_000;
 const MIN_TIMEOUT_MS = 1000;
 
@@ -26,7 +26,7 @@ export function parameters(maxTimeoutMs: number) {
   };
 }
 
-export type Arguments = { command: string; timeoutMs: number } | { fault: string };
+type Arguments = { command: string; timeoutMs: number } | { fault: string };
 
 export function readArguments(given: unknown, maxTimeoutMs: number): Arguments {
   const args = typeof given === 'string' ? parseJson(given) : given;

@@ -10,7 +10,7 @@ const MAX_WARNINGS = 10;
 export const NOTHING_RAN = 'Nothing ran, and no files were changed.';
 const DISCARDED = 'Its changes to files were discarded.';
 
-export const BUSY = `The workspace is busy with other commands. ${NOTHING_RAN} Try again shortly.`;
+const BUSY = `The workspace is busy with other commands. ${NOTHING_RAN} Try again shortly.`;
 
 export interface BashResult {
   stdout: string;
@@ -79,7 +79,7 @@ export function noReply(error: unknown): string {
       );
     case 'backlog_full':
       return BUSY;
-    case 'id_conflict':
+    case 'id_reused':
       return `This call's id was already used for another command. ${NOTHING_RAN} Call the tool again.`;
     default:
       return `The sandbox is unavailable. ${NOTHING_RAN} Try once more, and tell the user if it stays unavailable.`;

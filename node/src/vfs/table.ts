@@ -31,7 +31,7 @@ export interface TableOptions {
   pathPrefix?: '' | '/' | './' | undefined;
 }
 
-export interface Row {
+interface Row {
   raw: string;
   /** Differs after every write to the row. */
   version: string;

@@ -1,0 +1,83 @@
+// Takes one call of the tool from the model's arguments to its result.
+import { createHash } from 'node:crypto';
+import { lookUpCompany } from '../company.js';
+import { isId } from '../ids.js';
+import { duration } from '../options.js';
+import type { Reply } from '../protocol.js';
+import { onAbort, Turns } from '../waiting.js';
+import { readArguments } from './arguments.js';
+import { type BashResult, failure, NOTHING_RAN, noReply, result } from './outcome.js';
+import type { BashToolCall, BashToolOptions } from './tool.js';
+
+export class Runner {
+  readonly maxOutputBytes: number;
+  readonly #queueTimeoutMs: number;
+  // By user and not by tool, since a host may make a tool for each call.
+  readonly #turns = new Turns();
+
+  constructor(private readonly options: BashToolOptions<unknown>) {
+    this.#queueTimeoutMs = duration('queueTimeoutMs', options.queueTimeoutMs, 60_000);
+    this.maxOutputBytes = options.maxOutputBytes ?? 30_000;
+    if (!Number.isSafeInteger(this.maxOutputBytes) || this.maxOutputBytes < 1) {
+      throw new TypeError('maxOutputBytes must be a whole number from 1');
+    }
+  }
+
+  async invoke(userId: string, given: unknown, maxTimeoutMs: number, call: BashToolCall): Promise<BashResult> {
+    const args = readArguments(given, maxTimeoutMs);
+    if ('fault' in args) throw this.#error(`${args.fault} ${NOTHING_RAN}`);
+    const { client, network, isolation } = this.options;
+    const { signal, toolCallId, ...settings } = call;
+    const request = { ...args, ...settings, network, isolation, maxOutputBytes: this.maxOutputBytes };
+    const deadline = performance.now() + this.#queueTimeoutMs;
+
+    // Lookups run side by side, but reach the client in the order of the calls. The reply is wrapped so that the
+    // turn ends when the request is handed over.
+    const company = this.#lookUp(userId, signal);
+    company.catch(() => {});
+    const handed = await this.#turns.take(String(userId), async () => {
+      const address = { companyId: await company, userId: userId?.toString(), id: requestId(toolCallId) };
+      const queueTimeoutMs = Math.max(deadline - performance.now(), 1);
+      return { reply: client.run({ ...request, ...address }, { signal, queueTimeoutMs }) };
+    });
+    const reply: Reply = await handed.reply.catch((error: unknown) => {
+      throw this.#error(noReply(error), error);
+    });
+    if (reply.status !== 'completed') throw this.#error(failure(reply, args.timeoutMs, maxTimeoutMs), reply);
+    return result(reply);
+  }
+
+  /** A lookup that hangs must not hold up the user's later calls for ever. */
+  #lookUp(userId: string, signal: AbortSignal | undefined): Promise<string> {
+    return new Promise((resolve, reject) => {
+      const fail = (cause: unknown) => {
+        stop();
+        const what = signal?.aborted ? 'Execution was cancelled.' : "The user's workspace could not be found.";
+        reject(this.#error(`${what} ${NOTHING_RAN}`, cause));
+      };
+      const unlisten = onAbort(signal, () => fail(signal?.reason));
+      const timer = setTimeout(() => fail(new Error('companyIdOf did not answer in time')), this.#queueTimeoutMs);
+      const stop = () => {
+        unlisten();
+        clearTimeout(timer);
+      };
+      if (signal?.aborted) fail(signal.reason);
+      else lookUpCompany(this.options.companyIdOf, userId).finally(stop).then(resolve, fail);
+    });
+  }
+
+  /** The cause, a Reply or an error, is for the host's logs. Like Error's own, it stays out of JSON. */
+  #error(message: string, cause?: unknown): Error {
+    const error = new (this.options.ToolError ?? Error)(message);
+    if (cause !== undefined)
+      Reflect.defineProperty(error, 'cause', { value: cause, configurable: true, writable: true });
+    return error;
+  }
+}
+
+/** Some providers' ids hold characters that ours can't. */
+function requestId(toolCallId: string | undefined): string | undefined {
+  if (!toolCallId) return undefined;
+  const text = String(toolCallId);
+  return isId(text) ? text : createHash('sha256').update(text).digest('hex');
+}
