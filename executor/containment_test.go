@@ -245,7 +245,7 @@ func TestContainerKilledFromOutsideIsAnError(t *testing.T) {
 	c.expect("echo next", "next\n")
 }
 
-func TestCrashedSupervisorLeavesTheOutputAndNoExitCode(t *testing.T) {
+func TestCrashedSupervisorLeavesTheOutputAndAKilledCommand(t *testing.T) {
 	t.Parallel()
 	c := newCompany(t, sharedPool(t))
 	s := c.acquire()
@@ -255,7 +255,7 @@ func TestCrashedSupervisorLeavesTheOutputAndNoExitCode(t *testing.T) {
 		_, _ = conn.Write(bytes.Repeat([]byte{0xff}, 64))
 	})})
 	s.Release()
-	if err != nil || r.End != Exited || r.ExitCode != nil || r.Stdout != "up\n" || !warned(r, "brought down its sandbox") {
+	if err != nil || r.End != Exited || r.ExitCode == nil || *r.ExitCode != 137 || r.Stdout != "up\n" || !warned(r, "brought down its sandbox") {
 		t.Errorf("%v, %s", err, describe(r))
 	}
 	c.expect("echo next", "next\n")

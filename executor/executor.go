@@ -114,7 +114,7 @@ type End string
 // The ends.
 const (
 	// Exited means that the shell ended by itself. If the command brought down its own container,
-	// there is no exit code, and a warning says so.
+	// the exit code is 137, and a warning says so.
 	Exited End = "exited"
 	// TimedOut means that the command ran past its Timeout.
 	TimedOut End = "timed_out"

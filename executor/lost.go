@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"syscall"
 	"time"
 
 	"github.com/docker/docker/api/types/events"
@@ -63,7 +64,9 @@ func (s *Sandbox) lost(x *exchange, overdue End) (Result, error) {
 		r = x.salvage(OutOfMemory, "the whole sandbox ran out of memory, so the command's last output may be missing")
 	case end.crashed():
 		p.cfg.Logger.Warn("a supervisor crashed", "exit_code", end.exitCode, "stderr", c.stream.complaint())
-		r = x.salvage(Exited, "the command brought down its sandbox, so its last output may be missing")
+		r = x.salvage(Exited, "the command brought down its sandbox, so it was killed and its last output may be missing")
+		// The kernel kills all that is in a container when its first process ends.
+		r.ExitCode = new(128 + int(syscall.SIGKILL))
 	default:
 		return Result{}, fmt.Errorf("the container was lost while the command ran (exit code %q, %q): %w", end.exitCode, c.stream.complaint(), c.cause)
 	}

@@ -70,6 +70,8 @@ type Reply struct {
 	Committed bool              `json:"committed"`
 	Changes   Changes           `json:"changes"`
 	Files     map[string][]byte `json:"files,omitzero"`
+	// FilesTruncated says that a limit kept some of the files to collect out of Files.
+	FilesTruncated bool `json:"files_truncated,omitempty"`
 	// Diffs come with a dry run, and with TypeDiff.
 	Diffs []FileDiff `json:"diffs,omitzero"`
 	// History and NextCursor answer TypeHistory. NextCursor is empty on the last page.

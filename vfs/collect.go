@@ -7,7 +7,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/dashback/sandbox/internal/wire"
 	"github.com/dashback/sandbox/tasks"
 	"github.com/dashback/sandbox/vfs/internal/folder"
 	"github.com/dashback/sandbox/vfs/internal/tree"
@@ -17,16 +16,16 @@ import (
 const maxCollected = 10_000
 
 // Collect reads files, and folders of files, by their escaped paths. What is missing, is no regular file
-// or doesn't fit in maxBytes becomes a warning.
-func (w *Workspace) Collect(paths []string, maxBytes int64) (map[string][]byte, error) {
+// or doesn't fit in maxBytes becomes a warning, and truncated says that a limit left files out.
+func (w *Workspace) Collect(paths []string, maxBytes int64) (files map[string][]byte, truncated bool, err error) {
 	if !w.hydrated || w.closed {
-		return nil, errNotHydrated
+		return nil, false, errNotHydrated
 	}
 	if len(paths) == 0 {
-		return nil, nil
+		return nil, false, nil
 	}
 	c := collector{files: map[string][]byte{}, room: maxBytes, limits: w.folder.Limits}
-	err := w.folder.With(func(root *tree.Root) error {
+	err = w.folder.With(func(root *tree.Root) error {
 		for _, escaped := range paths {
 			path, err := requestPath("collect", escaped)
 			if err == nil {
@@ -44,16 +43,16 @@ func (w *Workspace) Collect(paths []string, maxBytes int64) (map[string][]byte, 
 	}{
 		{c.missing, "collect: not found"},
 		{c.irregular, "collect: links and special files are not returned"},
-		{c.large, fmt.Sprintf("%s of %s for all files together", wire.CollectCut, humanize.IBytes(uint64(max(maxBytes, 0))))},
+		{c.large, fmt.Sprintf("collect: over the limit of %s for all files together", humanize.IBytes(uint64(max(maxBytes, 0))))},
 	} {
 		if len(group.paths) > 0 {
 			w.warnings = append(w.warnings, group.why+": "+nameSome(group.paths))
 		}
 	}
 	if c.seen > maxCollected {
-		w.warnings = append(w.warnings, fmt.Sprintf("%s of %d files and folders; collect an archive instead", wire.CollectCut, maxCollected))
+		w.warnings = append(w.warnings, fmt.Sprintf("collect: over the limit of %d files and folders; collect an archive instead", maxCollected))
 	}
-	return c.files, diskError("collect files", err)
+	return c.files, len(c.large) > 0 || c.seen > maxCollected, diskError("collect files", err)
 }
 
 type collector struct {

@@ -162,7 +162,7 @@ func TestLinksNeverLeadTheWorkerOutside(t *testing.T) {
 	w.run(t, "acme", fmt.Sprintf("ln -s %q dir; ln -s %[1]q/secret file; cp -P file file2; cp -P dir dir2", outside))
 
 	j := w.begin(t, "acme")
-	files, err := j.Collect([]string{"dir/secret", "file", "."}, 1<<20)
+	files, _, err := j.Collect([]string{"dir/secret", "file", "."}, 1<<20)
 	check(t, err)
 	same(t, "collected", files, nil)
 	refused(t, j.Write(map[string][]byte{"dir/secret": nil}), tasks.CodeInvalidRequest, `"dir" is a file or a link`)
@@ -206,7 +206,7 @@ func TestLinksMadeDuringASyncNeverLeadTheWorkerOutside(t *testing.T) {
 		j := job{ws, fmt.Sprint(i)}
 		if _, err := ws.Hydrate(t.Context(), j.id); err == nil {
 			_ = ws.Write(map[string][]byte{"d/g": nil})
-			if files, _ := ws.Collect([]string{"d/f"}, 100); string(files["d/f"]) == "secret" {
+			if files, _, _ := ws.Collect([]string{"d/f"}, 100); string(files["d/f"]) == "secret" {
 				t.Error("collected a file from outside")
 			}
 			_, _ = ws.Commit(t.Context(), j.record())
@@ -292,8 +292,12 @@ func TestFilesGoInAndOutWithACommand(t *testing.T) {
 	refused(t, j.Write(map[string][]byte{"folder": nil}), tasks.CodeInvalidRequest, "is a folder")
 	check(t, j.Write(map[string][]byte{"run": []byte("echo ok"), "in/\uFFFDFF": {0, 1}}))
 	same(t, "output", j.sh(t, "./run; mkdir in/sub; : > in/sub/empty; seq 1000 > large"), "ok\n")
-	files, err := j.Collect([]string{"in", "./run", "run", "large", "missing"}, 9)
+	_, truncated, err := j.Collect([]string{"run", "missing"}, 9)
 	check(t, err)
+	same(t, "truncated by a missing file", truncated, false)
+	files, truncated, err := j.Collect([]string{"in", "./run", "run", "large"}, 9)
+	check(t, err)
+	same(t, "truncated by the limit", truncated, true)
 	same(t, "files", files, map[string][]byte{"in/\uFFFDFF": {0, 1}, "in/sub/empty": {}, "run": []byte("echo ok")})
 	reply := j.commit(t)
 	mentions(t, reply.Warnings, `not found: "missing"`, `together: "large"`)

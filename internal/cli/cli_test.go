@@ -18,7 +18,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/dashback/sandbox/internal/testenv"
-	"github.com/dashback/sandbox/internal/wire"
 	"github.com/dashback/sandbox/tasks"
 )
 
@@ -222,8 +221,7 @@ func TestOnlyWorkThatSucceededExitsWithZero(t *testing.T) {
 		want  int
 	}{
 		"a command":                  {tasks.Reply{Status: tasks.StatusCompleted, ExitCode: new(0)}, 0},
-		"an undo":                    {tasks.Reply{Status: tasks.StatusCompleted, Warnings: []string{"other"}}, 0},
-		"a crashed sandbox":          {tasks.Reply{Status: tasks.StatusCompleted, Warnings: []string{wire.NoExitCode}}, 125},
+		"an undo":                    {tasks.Reply{Status: tasks.StatusCompleted}, 0},
 		"out of memory, with 0":      {tasks.Reply{Status: tasks.StatusOutOfMemory, ExitCode: new(0)}, 125},
 		"out of memory, with 137":    {tasks.Reply{Status: tasks.StatusOutOfMemory, ExitCode: new(137)}, 137},
 		"over the quota, with 0":     {tasks.Reply{Status: tasks.StatusQuotaExceeded, ExitCode: new(0)}, 125},

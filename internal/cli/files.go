@@ -14,7 +14,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/dashback/sandbox/internal/wire"
 	"github.com/dashback/sandbox/tasks"
 )
 
@@ -107,8 +106,6 @@ func saveGets(specs []string, files map[string][]byte) error {
 	}
 	return cmp.Or(errs...)
 }
-
-func isCollectLimit(warning string) bool { return strings.HasPrefix(warning, wire.CollectCut) }
 
 func saveGet(spec string, files map[string][]byte) error {
 	remote, local := cutLast(spec)

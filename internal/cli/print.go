@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -127,7 +126,7 @@ func (a *app) conclude(reply *tasks.Reply, streamed bool, gets []string) error {
 	}
 	// After a failure the files are often missing, and the command's own code says more than ours.
 	err := saveGets(gets, reply.Files)
-	if err == nil && len(gets) > 0 && slices.ContainsFunc(reply.Warnings, isCollectLimit) {
+	if err == nil && len(gets) > 0 && reply.FilesTruncated {
 		err = errors.New("--get saved only some of the files, since a limit left others out; get fewer at a time")
 	}
 	if err != nil && a.exitCode != 0 {
@@ -174,8 +173,6 @@ func exitCode(reply *tasks.Reply) int {
 		return exitTimedOut
 	case reply.Status == tasks.StatusCancelled:
 		return exitCancelled
-	case slices.Contains(reply.Warnings, wire.NoExitCode):
-		return exitFailed
 	case reply.Status == tasks.StatusCompleted && reply.ExitCode == nil:
 		return 0
 	case reply.Status == tasks.StatusCompleted, reply.Status == tasks.StatusOutOfMemory && reply.ExitCode != nil && *reply.ExitCode != 0:

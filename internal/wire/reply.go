@@ -20,13 +20,6 @@ func Rejection(task tasks.Task, err error) *tasks.Reply {
 	}
 }
 
-// CollectCut begins each warning that a limit kept regular files out of a reply. Clients go by it.
-const CollectCut = "collect: over the limit"
-
-// NoExitCode is the warning that tells a command which completed without an exit code from an undo,
-// which never has one. Clients go by it.
-const NoExitCode = "the command has no exit code"
-
 // Totals counts the changes, also those that were cut from the lists.
 func Totals(c tasks.Changes) tasks.ChangeTotals {
 	if c.Totals != nil {

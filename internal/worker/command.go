@@ -9,7 +9,6 @@ import (
 
 	"github.com/dashback/sandbox/executor"
 	"github.com/dashback/sandbox/internal/gateway"
-	"github.com/dashback/sandbox/internal/wire"
 	"github.com/dashback/sandbox/tasks"
 )
 
@@ -106,10 +105,6 @@ func (j *job) describe(ctx context.Context, r *tasks.Request, result executor.Re
 	reply.Warnings = append(reply.Warnings, result.Warnings...)
 
 	switch result.End {
-	case executor.Exited:
-		if result.ExitCode == nil {
-			reply.Warnings = append(reply.Warnings, wire.NoExitCode)
-		}
 	case executor.TimedOut:
 		setStatus(reply, tasks.StatusTimedOut, fmt.Sprintf(
 			"the command was stopped after its timeout of %d ms; do less in one command, or raise timeout_ms (at most %d)",

@@ -37,7 +37,7 @@ func (j *job) settle(ctx context.Context, err error) error {
 	final, blameless := j.judge(ctx, err)
 	if final != nil {
 		j.reply.Status, j.reply.Error = statusOf(final), final
-		j.reply.Changes, j.reply.Files, j.reply.Diffs = tasks.Changes{}, nil, nil
+		j.reply.Changes, j.reply.Diffs, j.reply.Files, j.reply.FilesTruncated = tasks.Changes{}, nil, nil, false
 		var stored []byte
 		if stored, err = j.save(ctx, j.store.Finish); err == nil {
 			return j.answer(ctx, stored)

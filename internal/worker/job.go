@@ -33,6 +33,8 @@ type job struct {
 	start executor.Start
 	// started says that a command with a network was marked, and so can never run again.
 	started bool
+	// committing is the commit stage's time with its transaction, which the reply's own figure can't hold.
+	committing time.Duration
 }
 
 func (w *worker) newJob(turn *queue.Turn) *job {
@@ -99,11 +101,12 @@ func (j *job) run(ctx context.Context) (tasks.Commit, error) {
 // commit finds what changed, and stores the outcome with the changes or without them.
 func (j *job) commit(ctx context.Context, policy tasks.Commit) (stored []byte, err error) {
 	start, ws, reply := time.Now(), j.workspace, j.reply
+	defer func() { j.committing = time.Since(start) }()
 	if reply.Changes, err = ws.Scan(ctx); err != nil {
 		return nil, err
 	}
 	if r, ok := j.task.Body.(*tasks.Request); ok && len(r.Collect) > 0 {
-		if reply.Files, err = ws.Collect(r.Collect, int64(j.settings.TransferBytes)); err != nil {
+		if reply.Files, reply.FilesTruncated, err = ws.Collect(r.Collect, int64(j.settings.TransferBytes)); err != nil {
 			return nil, err
 		}
 	}
@@ -155,6 +158,7 @@ func (j *job) readDiff(ctx context.Context, r *tasks.DiffRequest) (stored []byte
 func (j *job) answer(ctx context.Context, stored []byte) error {
 	result, err := j.turn.Finish(ctx, stored)
 	if err == nil {
+		result.Timings.CommitMS = max(result.Timings.CommitMS, millis(j.committing))
 		j.report(j.task, result, j.start)
 	}
 	return err

@@ -101,6 +101,8 @@ export interface Reply {
   changes: Changes;
   /** What `collect` asked for, by path. */
   files: Record<string, Buffer>;
+  /** Whether a limit kept some of that out of `files`. */
+  filesTruncated: boolean;
   /** Filled by a dry run and by `diff`. */
   diffs: FileDiff[];
   /** Filled by `history`, newest first. */

@@ -4,7 +4,8 @@ import { VERSION } from './request.js';
 
 /** Reads a worker's reply to the ticket's request. */
 export function decodeReply(json: string, ticket: Ticket): Reply {
-  const reply = { files: {}, diffs: [], history: [], ...(camelCase(JSON.parse(json)) as object) } as unknown as Reply;
+  const absent = { files: {}, filesTruncated: false, diffs: [], history: [] };
+  const reply = { ...absent, ...(camelCase(JSON.parse(json)) as object) } as unknown as Reply;
   if (ticket.hash && reply.hash !== ticket.hash) throw new IdReusedError(ticket);
   return reply;
 }
@@ -33,6 +34,7 @@ export function localReply(ticket: Ticket, status: Status, code: string, message
     committed: false,
     changes: { created: [], modified: [], deleted: [] },
     files: {},
+    filesTruncated: false,
     diffs: [],
     history: [],
     usage: { cpuMs: 0, peakMemoryBytes: 0 },

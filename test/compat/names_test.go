@@ -65,6 +65,9 @@ func describe(parent string, object types.Object) []string {
 	name := parent + "." + object.Name()
 	switch object := object.(type) {
 	case *types.Const:
+		if name == "go tasks.Version" || name == "go tasks.MaxPayloadBytes" {
+			break // These two may rise.
+		}
 		return []string{name + " " + typeName(object.Type()) + " = " + object.Val().ExactString()}
 	case *types.TypeName:
 		var names []string
@@ -84,7 +87,9 @@ func describe(parent string, object types.Object) []string {
 	return []string{name + " " + typeName(object.Type())}
 }
 
-// typeName leaves out the names of parameters, which are free to change.
+var unexported = regexp.MustCompile(`\b\.[a-z]\w*`)
+
+// typeName leaves out the names of parameters and of unexported types, which are free to change.
 func typeName(typ types.Type) string {
 	if f, ok := typ.(*types.Signature); ok {
 		unnamed := func(list *types.Tuple) *types.Tuple {
@@ -96,7 +101,7 @@ func typeName(typ types.Type) string {
 		}
 		typ = types.NewSignatureType(nil, nil, nil, unnamed(f.Params()), unnamed(f.Results()), f.Variadic())
 	}
-	return types.TypeString(typ, (*types.Package).Name)
+	return unexported.ReplaceAllString(types.TypeString(typ, (*types.Package).Name), "._")
 }
 
 // programNames lists the flags in the help of a program, and of each subcommand that it names.

@@ -26,7 +26,7 @@ export type Requests = [
 export type Replies = [
   Has<api.Reply, 'v' | 'companyId' | 'id' | 'hash' | 'worker' | 'attempts' | 'status' | 'exitCode'>,
   Has<api.Reply, 'stdout' | 'stderr' | 'stdoutBytes' | 'stderrBytes' | 'truncated' | 'committed' | 'changes'>,
-  Has<api.Reply, 'files' | 'diffs' | 'history' | 'nextCursor' | 'warnings'>,
+  Has<api.Reply, 'files' | 'filesTruncated' | 'diffs' | 'history' | 'nextCursor' | 'warnings'>,
   Has<api.Reply['usage'], 'cpuMs' | 'peakMemoryBytes'>,
   Has<api.Reply['timings'], 'queueMs' | 'hydrateMs' | 'runMs' | 'commitMs'>,
   Has<NonNullable<api.Reply['error']>, 'code' | 'message'>,
