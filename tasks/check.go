@@ -158,8 +158,12 @@ func checkLabels(field string, labels map[string]string) *Error {
 
 func checkEnv(env map[string]string) *Error {
 	for _, name := range sortedKeys(env) {
-		if name == "" || strings.Contains(name, "=") {
-			return invalid("env", "name %s must not be empty or contain '='", quote(name))
+		// What follows a '=' is likely a secret, and errors are shown and kept.
+		if before, _, cut := strings.Cut(name, "="); cut {
+			return invalid("env", "name %s must not contain '='", quote(before+"=…"))
+		}
+		if name == "" {
+			return invalid("env", "name must not be empty")
 		}
 	}
 	return checkPairs("env", env, maxVariables, maxVariableBytes, maxEnvBytes)

@@ -103,7 +103,7 @@ func TestABadRequestIsRejectedByName(t *testing.T) {
 		{execute, command(`"commit":"Never"`), invalid, "commit must be one of"},
 		{execute, command(`"commit":"never","network":"api"`), invalid, "can't be undone"},
 		{execute, command(`"env":{"A":1}`), invalid, "env must be an object"},
-		{execute, command(`"env":{"A=B":"c"}`), invalid, `env name "A=B"`},
+		{execute, command(`"env":{"A=B":"c"}`), invalid, `env name "A=…" must`},
 		{execute, command(`"env":{"A":"` + strings.Repeat("x", 128<<10) + `"}`), large, `env "A"`},
 		{execute, command(`"meta":{` + repeated(65, `"%d":""`) + `}`), large, "meta has too many"},
 		{execute, command(`"user_id":"\u0000"`), invalid, "user_id"},

@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"context"
+	"encoding/json"
 	"flag"
 	"io"
 	"net/http"
@@ -179,7 +180,12 @@ func hidesData(t *testing.T, d deployment, b *browser) {
 		t.Fatal(err)
 	}
 	wantText(t, d.want(t, waiting, tasks.StatusCompleted).Stdout, strings.Repeat(data, 3))
-	text += b.open(t, d.tab("completed"), "cat key") + d.Logs()
+	misplaced, _ := json.Marshal(tasks.Request{CompanyID: "acme", Command: "ls", Env: map[string]string{"MISPLACED=" + data: ""}})
+	if _, err := asynq.NewClientFromRedisClient(testenv.Redis(t)).Enqueue(asynq.NewTask(tasks.TypeExecute, misplaced), asynq.Queue(d.Queue)); err != nil {
+		t.Fatal(err)
+	}
+	d.await(t, "the rejection", func(q *asynq.QueueInfo) bool { return q.Pending+q.Active == 0 })
+	text += b.open(t, d.tab("completed"), "MISPLACED") + b.open(t, d.tab("completed"), "cat key") + d.Logs()
 	if strings.Contains(text, data) || strings.Contains(text, "aHVzaC1odXNoLTEy") {
 		t.Errorf("a page or the log shows the data:\n%s", text)
 	}
