@@ -31,6 +31,10 @@ test("version 1's entry points give its values, by import and by require", () =>
   }
 });
 
+test('nothing becomes a promise by accident: a new export is added to the lists above', () => {
+  assert.deepEqual(Object.keys(required).sort(), [...FUNCTIONS, ...Object.keys(ERRORS), 'bashToolParameters'].sort());
+});
+
 test("the client keeps version 1's methods", () => {
   for (const name of METHODS) assert.equal(typeof imported.SandboxClient.prototype[name], 'function', name);
 });

@@ -73,6 +73,18 @@ describe('bash_execute', { concurrency: 4 }, () => {
     assert.equal(warnings.length, 1);
   });
 
+  test("runs nothing when a call's dry run is misspelt, and ignores a framework's context", async () => {
+    const sent = [];
+    const wrapper = { run: (request, options) => sent.push(request.commit) && client.run(request, options) };
+    const { invoke } = (await factory({ client: wrapper }))('misspelt');
+    for (const call of [{ comit: 'never' }, { Commit: 'never' }, { dryRun: true }, { commit: 'nope' }]) {
+      await assert.rejects(invoke({ command: 'true' }, call), /^TypeError: .*commit/);
+    }
+    assert.equal((await invoke({ command: 'true' }, { messages: [], commit: 'never' })).exitCode, 0);
+    assert.deepEqual(sent, ['never']);
+    await assert.rejects(factory({ network: 'api', commit: 'never' }), /^TypeError: commit can't be never/);
+  });
+
   test('takes the timeouts that models really send', async (t) => {
     const spy = scope.client({ queue });
     const { mock } = t.mock.method(spy, 'run');

@@ -1,5 +1,5 @@
 // The bash_execute tool.
-import { askInfo, SandboxClient } from '../client.js';
+import { askInfo, type SandboxClient } from '../client.js';
 import type { CompanyLookup } from '../company.js';
 import { checkChoice, checkOptions } from '../options.js';
 import type { Commit, Network, RunRequest, SandboxInfo } from '../protocol.js';
@@ -54,6 +54,7 @@ export interface BashToolOptions<Tool> extends BashToolSettings {
 const SETTINGS = ['signal', 'env', 'meta', 'commit'];
 const OPTIONS = ['client', 'companyIdOf', 'defineTool', 'ToolError', 'network', 'isolation', 'maxOutputBytes'];
 const COMMITS: Commit[] = ['always', 'on_success', 'never'];
+const LIKE_COMMIT = /^(co?m+i?t+s?|dry[-_]?run)$/i;
 const NETWORKS: Network[] = ['none', 'api', 'egress', 'bridge'];
 
 /**
@@ -71,13 +72,14 @@ export async function bashToolFactory<Tool = BashTool>(
   let askedAt = 0;
   const refresh = async () => {
     askedAt = performance.now();
-    info = (await options.client[askInfo]().catch(() => undefined)) ?? info;
+    // A host's wrapper or test double has only the public methods.
+    info = (await options.client[askInfo]?.().catch(() => undefined)) ?? info;
   };
   await refresh();
 
   return (userId, settings = {}) => {
     checkOptions('the tool', settings, SETTINGS);
-    checkChoice('commit', settings.commit, COMMITS);
+    checkCommit(settings.commit, network);
     // For the tools made after this one: the image may have changed, or the first worker started.
     if (!info || performance.now() - askedAt > INFO_AGE_MS) void refresh();
     const own = merge(options, settings);
@@ -86,8 +88,10 @@ export async function bashToolFactory<Tool = BashTool>(
       name: 'bash_execute',
       description: describe(info, { network, commit: own.commit ?? 'always', maxOutputBytes: runner.maxOutputBytes }),
       parameters: parameters(maxTimeoutMs),
-      invoke: (args, call) =>
-        runner.invoke(userId, args, maxTimeoutMs, { ...merge(own, call ?? {}), toolCallId: call?.toolCallId }),
+      invoke: async (args, call) => {
+        checkCall(call ?? {}, network);
+        return runner.invoke(userId, args, maxTimeoutMs, { ...merge(own, call ?? {}), toolCallId: call?.toolCallId });
+      },
     });
   };
 }
@@ -95,11 +99,25 @@ export async function bashToolFactory<Tool = BashTool>(
 // The host's mistake must stop the host, and not reach the model as a refusal of its every command.
 function checkFactoryOptions(options: BashToolOptions<unknown>): void {
   checkOptions('bashToolFactory', options, [...OPTIONS, 'queueTimeoutMs', ...SETTINGS]);
-  if (!(options.client instanceof SandboxClient)) throw new TypeError('client must be a SandboxClient');
+  if (typeof options.client?.run !== 'function') throw new TypeError('client must be a SandboxClient');
   if (typeof options.companyIdOf !== 'function') throw new TypeError('companyIdOf must be a function');
   checkChoice('network', options.network, NETWORKS);
   checkChoice('isolation', options.isolation, ['warm', 'ephemeral']);
-  checkChoice('commit', options.commit, COMMITS);
+  checkCommit(options.commit, options.network ?? 'none');
+}
+
+// Frameworks pass a context of their own here, so other names are let through, but no dry run may be missed.
+function checkCall(call: BashToolCall, network: Network): void {
+  const stray = Object.keys(call).find((name) => name !== 'commit' && LIKE_COMMIT.test(name));
+  if (stray) throw new TypeError(`the call has no option ${JSON.stringify(stray)}; a dry run is commit: 'never'`);
+  checkCommit(call.commit, network);
+}
+
+function checkCommit(commit: Commit | undefined, network: Network): void {
+  checkChoice('commit', commit, COMMITS);
+  if (commit === 'never' && network !== 'none') {
+    throw new TypeError(`commit can't be never with network ${network}, since a network's effects can't be undone`);
+  }
 }
 
 function merge(under: BashToolSettings, over: BashToolSettings): BashToolSettings {
