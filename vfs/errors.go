@@ -60,12 +60,22 @@ func (s *Store) failure(ctx context.Context, doing string, err error) error {
 		if s.pool != nil {
 			s.pool.Reset()
 		}
-	case contended(err), strings.HasPrefix(pg.Code, "08"), strings.HasPrefix(pg.Code, "53"), strings.HasPrefix(pg.Code, "57"):
+	case contended(err):
+		return fmt.Errorf("%s: %w: %w", doing, errHeldUp{}, lineError{err})
+	case strings.HasPrefix(pg.Code, "08"), strings.HasPrefix(pg.Code, "53"), strings.HasPrefix(pg.Code, "57"):
 	default:
 		return fmt.Errorf("%s: %w", doing, err)
 	}
 	return fmt.Errorf("%w: %s: %w", ErrUnavailable, doing, lineError{err})
 }
+
+// errHeldUp passes like an outage, but its cause is not the server.
+type errHeldUp struct{}
+
+func (errHeldUp) Error() string {
+	return "another transaction, likely the host's, holds a lock that this needs"
+}
+func (errHeldUp) Unwrap() error { return ErrUnavailable }
 
 // lineError keeps the driver's list of failed addresses on one line.
 type lineError struct{ error }

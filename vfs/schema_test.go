@@ -1,6 +1,9 @@
 package vfs
 
 import (
+	"crypto/sha256"
+	"fmt"
+	"io/fs"
 	"testing"
 
 	"github.com/dashback/sandbox/internal/testenv"
@@ -31,6 +34,22 @@ func TestAnOlderWorkerLeavesANewerSchemasRoutinesAlone(t *testing.T) {
 		d.exec(t, "UPDATE sandbox_state SET routines = $1", installed)
 		d.store(t, Config{})
 		same(t, "routines", scalar[string](t, d, "SELECT routines FROM sandbox_state"), want)
+	}
+}
+
+// An older worker that restarts would put its own routines back over any that came with no migration.
+func TestRoutinesChangeOnlyWithAMigration(t *testing.T) {
+	routinesAt := map[int]string{1: "039d7160c2b393c4"}
+	migrations, _ := fs.Glob(sqlFiles, "sql/migrations/*.sql")
+	routines, _ := fs.Glob(sqlFiles, "sql/routines/*.sql")
+	sum := sha256.New()
+	for _, name := range routines {
+		text, err := sqlFiles.ReadFile(name)
+		check(t, err)
+		sum.Write(text)
+	}
+	if got := fmt.Sprintf("%.8x", sum.Sum(nil)); got != routinesAt[len(migrations)] {
+		t.Errorf("the routines are now %s; add a migration, if only an empty one, and an entry for it above", got)
 	}
 }
 

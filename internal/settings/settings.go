@@ -24,7 +24,7 @@ type Worker struct {
 	RedisURL      string     `envconfig:"SANDBOX_REDIS_URL" desc:"Required. Redis 6.2 or later, as in redis://user:password@host:6379/0. [Protocol](protocol.md) has the TLS and Sentinel forms."`
 	DatabaseURL   string     `envconfig:"SANDBOX_DATABASE_URL" desc:"Required. Postgres 13 or later, as in postgres://user:password@host:5432/database."`
 	DatabaseConns int        `envconfig:"SANDBOX_DATABASE_CONNECTIONS" min:"0" desc:"The most Postgres connections that a worker opens. The default is its concurrency and 4 more, so that the health check never waits for one."`
-	Queue         string     `envconfig:"SANDBOX_QUEUE" default:"sandbox" desc:"The asynq queue. Send all of a company's requests to one queue."`
+	Queue         string     `envconfig:"SANDBOX_QUEUE" default:"sandbox" desc:"The asynq queue. Send all of a company's requests to one queue. Deployments that share a Redis server need different names, whatever their database numbers."`
 	VFSRoot       string     `envconfig:"SANDBOX_VFS_ROOT" default:"data/sandbox-vfs" desc:"Where workers keep their caches, each in a folder of its own. It must hold nothing else."`
 	Concurrency   int        `envconfig:"SANDBOX_CONCURRENCY" default:"8" min:"1" max:"1024" desc:"How many commands a worker runs at once."`
 	WorkerName    string     `envconfig:"SANDBOX_WORKER_NAME" desc:"The worker's name in replies and logs. The default is the host name and the process id."`

@@ -14,7 +14,13 @@ type failer interface {
 // Await polls for something that has no signal.
 func Await(t failer, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(hang); !done(); time.Sleep(10 * time.Millisecond) {
+	AwaitWithin(t, hang, what, done)
+}
+
+// AwaitWithin is Await for something that a slower fallback would also bring about in the end.
+func AwaitWithin(t failer, limit time.Duration, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(limit); !done(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting: %s", what)
 		}

@@ -92,7 +92,7 @@ func TestACrashDuringTheRunLeavesNoContainerAndIsTakenOver(t *testing.T) {
 		t.Errorf("it took %d attempts", reply.Attempts)
 	}
 	f.holds("acme", "log=1\n")
-	testenv.Await(f.t, "the victim's containers to go", func() bool { return containersOf(t, victim) == 0 })
+	f.await("the victim's containers to go", func() bool { return containersOf(t, victim) == 0 })
 	f.drained()
 }
 
@@ -168,12 +168,12 @@ func TestWhenRedisLosesItsDataNoCommitIsLostAndNoCompanyStaysLocked(t *testing.T
 	ticket := f.send("acme", gated+"echo after >> log")
 	open := f.running(fresh, "acme")
 	toPostgres.Mend()
-	testenv.Await(f.t, "the stale worker's commit", func() bool {
+	f.await("the stale worker's commit", func() bool {
 		return strings.Contains(f.sql(`SELECT convert_from(content, 'UTF8') FROM modelvfs`), "lost")
 	})
 	stale.Kill()
 	open()
-	testenv.Await(f.t, "the overtaken command to be handed back", func() bool { return strings.Contains(fresh.Logs(), "handing a request back") })
+	f.await("the overtaken command to be handed back", func() bool { return strings.Contains(fresh.Logs(), "handing a request back") })
 	f.running(fresh, "acme")()
 	f.wait(ticket, tasks.StatusCompleted)
 	f.run(lost, tasks.StatusCompleted)

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/dashback/sandbox/internal/redistest"
 	"github.com/dashback/sandbox/internal/testenv"
 	"github.com/dashback/sandbox/internal/testworker"
@@ -29,7 +31,7 @@ func get(t *testing.T, w *testworker.Worker, path string) (int, string) {
 
 func (f *fleet) awaitReadiness(w *testworker.Worker, want int) {
 	f.t.Helper()
-	testenv.Await(f.t, "/readyz to be "+strconv.Itoa(want), func() bool {
+	f.await("/readyz to be "+strconv.Itoa(want), func() bool {
 		code, _ := get(f.t, w, "/readyz")
 		time.Sleep(50 * time.Millisecond)
 		return code == want
@@ -55,7 +57,7 @@ func TestAWorkerAndAWaitingClientRideOutARedisRestart(t *testing.T) {
 	server.Stop()
 	f.awaitReadiness(w, 503)
 	open()
-	testenv.Await(f.t, "the commit", func() bool { return f.sql("SELECT path FROM modelvfs") == "log" })
+	f.await("the commit", func() bool { return f.sql("SELECT path FROM modelvfs") == "log" })
 	server.Restart()
 	if got := <-replies; got != "1\n2\n" {
 		t.Errorf("got %v", got)
@@ -101,7 +103,7 @@ func TestABrokenWorkerTakesNoWorkAndDoesNotSpin(t *testing.T) {
 			// This may come before the worker knows, and must not pay for that with its one attempt.
 			early := f.send("early", "echo x >> f")
 			f.awaitReadiness(w, 503)
-			testenv.Await(f.t, "the request to wait in pending", func() bool {
+			f.await("the request to wait in pending", func() bool {
 				info, err := f.inspector.GetQueueInfo(f.site.Queue)
 				return err == nil && info.Pending == 1 && info.Active == 0
 			})
@@ -225,4 +227,26 @@ func TestAWorkerRunsAsAnUnprivilegedRedisUser(t *testing.T) {
 	if logs := w.Logs(); strings.Contains(logs, "NOPERM") {
 		t.Error(logs)
 	}
+}
+
+func TestARowThatTheHostKeepsLockedIsNamedAndCountsAsCommitTime(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	w := f.start("SANDBOX_MAX_ATTEMPTS=1")
+	f.prints("acme", "echo old > a", "")
+	host, err := pgx.Connect(t.Context(), f.site.DatabaseURL)
+	f.must(err)
+	defer func() { _ = host.Close(t.Context()) }()
+	_, err = host.Exec(t.Context(), "BEGIN; SELECT FROM modelvfs FOR UPDATE")
+	f.must(err)
+
+	reply := f.run(tasks.Request{CompanyID: "acme", Command: "echo new > a"}, tasks.StatusFailed)
+	if message := reply.Error.Message; !strings.Contains(message, "holds a lock") || strings.Contains(message, "unavailable") {
+		t.Errorf("the reply says %q", message)
+	}
+	f.await("the seconds that the commit waited to be counted", func() bool {
+		_, page := get(t, w, "/metrics")
+		return regexp.MustCompile(`sandbox_stage_seconds_sum\{stage="commit"\} [1-9][\d.]*\n`).MatchString(page)
+	})
+	f.prints("acme", "cat a", "old\n")
 }
