@@ -54,7 +54,7 @@ func (s *Store) preflight(ctx context.Context, b *binding) error {
 		obstacles = append(obstacles, fmt.Sprintf("most of its paths have the prefix %q; set the path prefix to that", prefix))
 	}
 	if len(obstacles) > 0 {
-		return fmt.Errorf("table %s can't be adopted: %s", b.Table, strings.Join(obstacles, ". Also, "))
+		return fmt.Errorf("table %s can't hold the sandbox's files: %s", b.Table, strings.Join(obstacles, ". Also, "))
 	}
 	if !indexed {
 		s.config.Logger.Warn("the table of files has no unique index on company and path, so commits may be slow and a path may get two rows",

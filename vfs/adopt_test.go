@@ -180,6 +180,8 @@ func TestAnExistingTableIsAdoptedAndTheHostCarriesOn(t *testing.T) {
 			d.exec(t, remove)
 			host.exec(t, shape.put, shape.company, "after", "x")
 			same(t, "triggers left", scalar[int](t, host, triggers), 0)
+			check(t, store.Adopt(t.Context()))
+			same(t, "adopted again", newWorker(t, store, CacheConfig{}).run(t, shape.company, "cat after").Stdout, "x")
 			d.exec(t, strings.NewReplacer("/*", "", "*/", "").Replace(remove))
 			same(t, "left behind", scalar[int](t, d, `SELECT
 				(SELECT count(*) FROM pg_class WHERE relnamespace = current_schema()::regnamespace) +

@@ -63,10 +63,13 @@ func (s *Store) migrate(ctx context.Context, adopt bool) error {
 	return err
 }
 
+// installedStamp loses its hash once remove.sql has dropped the trigger's function. $1 is the schema.
+const installedStamp = `CASE WHEN to_regproc($1 || '.sandbox_log_change') IS NULL THEN split_part(routines, ' ', 1) ELSE routines END`
+
 // current reports whether there is nothing to install, which needs neither a lock nor the right to.
 func (s *Store) current(ctx context.Context, b *binding) (bool, error) {
 	var identity, installed string
-	err := s.pool.QueryRow(ctx, "SELECT binding, routines FROM "+b.Schema+".sandbox_state").Scan(&identity, &installed)
+	err := s.pool.QueryRow(ctx, "SELECT binding, "+installedStamp+" FROM "+b.Schema+".sandbox_state", b.Schema).Scan(&identity, &installed)
 	if hasCode(err, codeNoTable) {
 		return false, nil
 	}
@@ -124,7 +127,7 @@ func (s *Store) install(ctx context.Context, adopt bool) (*binding, error) {
 	}
 	var identity, installed string
 	var inUse bool
-	err = tx.QueryRow(ctx, `SELECT binding, routines,
+	err = tx.QueryRow(ctx, `SELECT binding, `+installedStamp+`,
 		EXISTS (SELECT FROM pg_trigger WHERE tgfoid = to_regproc($1 || '.sandbox_log_change')) FROM sandbox_state`, b.Schema).
 		Scan(&identity, &installed, &inUse)
 	if err != nil {
