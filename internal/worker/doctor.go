@@ -56,6 +56,8 @@ func Doctor(ctx context.Context, s settings.Settings, out io.Writer) error {
 	store, err := openStore(ctx, s, log)
 	if d.note("Postgres", "reachable, with the current schema and a trigger on "+s.TableName, err) {
 		defer store.Close()
+		// With the triggers in place, Adopt only checks.
+		d.note("Postgres", "nothing about the table would make a commit fail", store.Adopt(ctx))
 	}
 	// An unused cache never asks its store, so the folder and the engine are checked even without one.
 	if cache, err := openCache(s, store, nil, nil); d.note("folder", s.VFSRoot+" is the workers' own, and case-sensitive", err) {

@@ -77,6 +77,11 @@ func TestTheDoctorPassesAHealthySiteAndNamesEachFault(t *testing.T) {
 		t.Error("the doctor took the queue's work")
 	}
 
+	f.sql("ALTER TABLE modelvfs ADD owner text NOT NULL")
+	if out, code = output(t, f.site.Command("doctor")); code != 1 || !strings.Contains(out, "give it a default") {
+		t.Errorf("exit %d with a column that commits can't fill:\n%s", code, out)
+	}
+
 	careless := redistest.Start(t, "appendonly no", "maxmemory-policy allkeys-lru")
 	out, code = output(t, testworker.Prepare(t, "SANDBOX_REDIS_URL="+careless.URL(), "SANDBOX_DATABASE_URL=", "SANDBOX_IMAGE=dashback-sandbox:missing").Command("doctor"))
 	for _, remedy := range []string{"set appendonly yes", "set maxmemory-policy noeviction", "SANDBOX_DATABASE_URL is not set", "worker image"} {
