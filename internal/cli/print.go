@@ -19,6 +19,8 @@ import (
 // quietWait keeps the waiting line from flickering before a quick command.
 const quietWait = 300 * time.Millisecond
 
+const notKept = "these changes were not kept:"
+
 // inert spells out the characters that a terminal would act on or hide, apart from those in keep.
 func inert(text, keep string) string {
 	var b strings.Builder
@@ -146,7 +148,7 @@ func (a *app) describeOutput(reply *tasks.Reply) {
 		a.say("the output is not UTF-8 text, so some bytes were replaced; write it to a file and use --get")
 	}
 	if !reply.Committed && len(changeRows(reply.Changes)) > 0 {
-		a.say("these changes were not kept:")
+		a.say(notKept)
 		fmt.Fprint(a.Stderr, formatChanges(reply, a.StderrIsTerminal))
 	}
 }

@@ -158,7 +158,7 @@ func testWorkspace(u user) {
 		u.Errorf("diff gave %+v", got)
 	}
 	u.sub("undo", "first").want(u.T, exitFailed, "", "enqueue: rejected: ")
-	if got := u.sub("undo", "second", "--dry-run"); got.code != 0 || !strings.Contains(got.stdout, "-two\n+one\n") {
+	if got := u.sub("undo", "second", "--dry-run"); got.code != 0 || !strings.Contains(got.stdout, "-two\n+one\n") || !strings.Contains(got.stderr, "not kept") {
 		u.Errorf("the preview is %+v", got)
 	}
 	u.sub("restore", "second", "b").want(u.T, 0, "deleted   b\n", "")

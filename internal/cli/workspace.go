@@ -92,6 +92,13 @@ func (f *revertFlags) commit() tasks.Commit {
 	return ""
 }
 
+func (a *app) reverted(reply *tasks.Reply) string {
+	if !reply.Committed && len(changeRows(reply.Changes)) > 0 {
+		a.say(notKept)
+	}
+	return a.changes(reply)
+}
+
 func (a *app) undoCommand() *cobra.Command {
 	var f revertFlags
 	cmd := &cobra.Command{
@@ -107,7 +114,7 @@ func (a *app) undoCommand() *cobra.Command {
 			}
 			return a.ask(cmd, func(ctx context.Context, s session) (*tasks.Reply, error) {
 				return s.Undo(ctx, r, a.observe(false)...)
-			}, a.changes)
+			}, a.reverted)
 		},
 	}
 	f.declare(cmd)
@@ -129,7 +136,7 @@ func (a *app) restoreCommand() *cobra.Command {
 			}
 			return a.ask(cmd, func(ctx context.Context, s session) (*tasks.Reply, error) {
 				return s.Restore(ctx, r, a.observe(false)...)
-			}, a.changes)
+			}, a.reverted)
 		},
 	}
 	f.declare(cmd)
