@@ -41,12 +41,12 @@ func (w *Workspace) Collect(paths []string, maxBytes int64) (files map[string][]
 		paths []string
 		why   string
 	}{
-		{c.missing, "collect: not found"},
-		{c.irregular, "collect: links and special files are not returned"},
-		{c.large, fmt.Sprintf("collect: over the limit of %s for all files together", humanize.IBytes(uint64(max(maxBytes, 0))))},
+		{c.missing, "not found"},
+		{c.irregular, "links and special files are not returned"},
+		{c.large, fmt.Sprintf("over the limit of %s for all files together", humanize.IBytes(uint64(max(maxBytes, 0))))},
 	} {
 		if len(group.paths) > 0 {
-			w.warnings = append(w.warnings, group.why+": "+nameSome(group.paths))
+			w.warnings = append(w.warnings, "collect: "+group.why+": "+nameSome(group.paths))
 		}
 	}
 	if c.seen > maxCollected {

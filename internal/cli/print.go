@@ -19,8 +19,6 @@ import (
 // quietWait keeps the waiting line from flickering before a quick command.
 const quietWait = 300 * time.Millisecond
 
-const notKept = "these changes were not kept:"
-
 // inert spells out the characters that a terminal would act on or hide, apart from those in keep.
 func inert(text, keep string) string {
 	var b strings.Builder
@@ -147,10 +145,18 @@ func (a *app) describeOutput(reply *tasks.Reply) {
 	} else if int64(len(reply.Stdout)) != reply.StdoutBytes && strings.ContainsRune(reply.Stdout, unicode.ReplacementChar) {
 		a.say("the output is not UTF-8 text, so some bytes were replaced; write it to a file and use --get")
 	}
-	if !reply.Committed && len(changeRows(reply.Changes)) > 0 {
-		a.say(notKept)
+	if a.sayIfNotKept(reply) {
 		fmt.Fprint(a.Stderr, formatChanges(reply, a.StderrIsTerminal))
 	}
+}
+
+// sayIfNotKept heads the list of a reply's changes, if it has some that were discarded.
+func (a *app) sayIfNotKept(reply *tasks.Reply) (said bool) {
+	if reply.Committed || len(changeRows(reply.Changes)) == 0 {
+		return false
+	}
+	a.say("these changes were not kept:")
+	return true
 }
 
 // report shows how a request of any type ended, and sets the exit code.

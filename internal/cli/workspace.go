@@ -93,9 +93,7 @@ func (f *revertFlags) commit() tasks.Commit {
 }
 
 func (a *app) reverted(reply *tasks.Reply) string {
-	if !reply.Committed && len(changeRows(reply.Changes)) > 0 {
-		a.say(notKept)
-	}
+	a.sayIfNotKept(reply)
 	return a.changes(reply)
 }
 

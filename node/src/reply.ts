@@ -2,10 +2,12 @@ import { IdReusedError } from './errors.js';
 import type { Reply, SandboxInfo, Status, Ticket } from './protocol.js';
 import { VERSION } from './request.js';
 
+/** The fields that a worker leaves out when they are empty. */
+const omitted = () => ({ files: {}, filesTruncated: false, diffs: [], history: [] });
+
 /** Reads a worker's reply to the ticket's request. */
 export function decodeReply(json: string, ticket: Ticket): Reply {
-  const absent = { files: {}, filesTruncated: false, diffs: [], history: [] };
-  const reply = { ...absent, ...(camelCase(JSON.parse(json)) as object) } as unknown as Reply;
+  const reply = { ...omitted(), ...(camelCase(JSON.parse(json)) as object) } as unknown as Reply;
   if (ticket.hash && reply.hash !== ticket.hash) throw new IdReusedError(ticket);
   return reply;
 }
@@ -33,10 +35,7 @@ export function localReply(ticket: Ticket, status: Status, code: string, message
     truncated: false,
     committed: false,
     changes: { created: [], modified: [], deleted: [] },
-    files: {},
-    filesTruncated: false,
-    diffs: [],
-    history: [],
+    ...omitted(),
     usage: { cpuMs: 0, peakMemoryBytes: 0 },
     timings: { queueMs: 0, hydrateMs: 0, runMs: 0, commitMs: 0 },
     warnings: [],
