@@ -2,8 +2,9 @@ package testenv
 
 import "time"
 
-// hang bounds waits that only a fault makes long.
-const hang = 2 * time.Minute
+// hang bounds waits that only a fault makes long. With more, asynq's own recovery from a crash could hide
+// a fault in ours.
+const hang = time.Minute
 
 // failer is a *testing.T, or the T of a property test.
 type failer interface {
@@ -14,13 +15,7 @@ type failer interface {
 // Await polls for something that has no signal.
 func Await(t failer, what string, done func() bool) {
 	t.Helper()
-	AwaitWithin(t, hang, what, done)
-}
-
-// AwaitWithin is Await for something that a slower fallback would also bring about in the end.
-func AwaitWithin(t failer, limit time.Duration, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(limit); !done(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(hang); !done(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting: %s", what)
 		}

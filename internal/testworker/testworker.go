@@ -3,6 +3,8 @@ package testworker
 
 import (
 	"encoding/json"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -129,6 +131,21 @@ func (w *Worker) AwaitReady() {
 		w.t.Fatal(err)
 	}
 	w.Cache, w.HTTPAddr = ready.Cache, ready.HTTPAddr
+}
+
+// Get fetches a page from the worker's listener.
+func (w *Worker) Get(t testing.TB, path string) (status int, page string) {
+	t.Helper()
+	response, err := http.Get("http://" + w.HTTPAddr + path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return response.StatusCode, string(body)
 }
 
 // Logs is all that the worker has printed.

@@ -5,8 +5,6 @@ package bench
 import (
 	"context"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"regexp"
 	"slices"
@@ -89,17 +87,13 @@ func (r *rig) fill(company string, n, blocks int) {
 
 // metric sums the worker's series that match a pattern.
 func (r *rig) metric(pattern string) (total float64) {
-	response, err := http.Get("http://" + r.worker.HTTPAddr + "/metrics")
-	r.must(err)
-	defer response.Body.Close()
-	page, err := io.ReadAll(response.Body)
-	r.must(err)
-	matches := regexp.MustCompile(`(?m)^`+pattern+`\S* (\S+)$`).FindAllSubmatch(page, -1)
+	_, page := r.worker.Get(r.B, "/metrics")
+	matches := regexp.MustCompile(`(?m)^`+pattern+`\S* (\S+)$`).FindAllStringSubmatch(page, -1)
 	if len(matches) == 0 {
 		panic("no metric matches " + pattern)
 	}
 	for _, match := range matches {
-		total += number(string(match[1]))
+		total += number(match[1])
 	}
 	return total
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"regexp"
 	"slices"
 	"strconv"
@@ -113,15 +111,10 @@ func (f *fleet) logs() map[string][]string {
 func (f *fleet) goroutines() []int {
 	var counts []int
 	for _, m := range f.members {
-		response, err := http.Get("http://" + m.HTTPAddr + "/metrics")
-		if err != nil {
-			f.t.Fatal(err)
-		}
-		page, _ := io.ReadAll(response.Body)
-		_ = response.Body.Close()
+		_, page := m.Get(f.t, "/metrics")
 		sum := func(series string) (total int) {
-			for _, match := range regexp.MustCompile(`(?m)^`+series+`\S* (\d+)$`).FindAllSubmatch(page, -1) {
-				n, _ := strconv.Atoi(string(match[1]))
+			for _, match := range regexp.MustCompile(`(?m)^`+series+`\S* (\d+)$`).FindAllStringSubmatch(page, -1) {
+				n, _ := strconv.Atoi(match[1])
 				total += n
 			}
 			return total

@@ -129,18 +129,14 @@ func programNames(t *testing.T, program string, subcommand ...string) []string {
 func settingNames(t *testing.T) []string {
 	page, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", "settings.md"))
 	must(t, err)
-	return matches("setting ", "(?m)^\\| `(SANDBOX_\\w+)`", page)
+	return matches("setting ", "(?m)^\\| `(SANDBOX_\\w+)`", string(page))
 }
 
 func httpNames(t *testing.T) (names []string) {
 	w := testworker.Start(t)
 	for _, route := range []string{"/healthz", "/readyz", "/metrics", "/queues/"} {
-		response, err := http.Get("http://" + w.HTTPAddr + route)
-		must(t, err)
-		page, err := io.ReadAll(response.Body)
-		must(t, err)
-		must(t, response.Body.Close())
-		if response.StatusCode == http.StatusOK {
+		status, page := w.Get(t, route)
+		if status == http.StatusOK {
 			names = append(names, "route "+route)
 		}
 		names = append(names, matches("metric ", `(?m)^# TYPE (sandbox_.*)`, page)...)
@@ -148,9 +144,9 @@ func httpNames(t *testing.T) (names []string) {
 	return names
 }
 
-func matches(prefix, pattern string, text []byte) (names []string) {
-	for _, match := range regexp.MustCompile(pattern).FindAllSubmatch(text, -1) {
-		names = append(names, prefix+string(match[1]))
+func matches(prefix, pattern, text string) (names []string) {
+	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+		names = append(names, prefix+match[1])
 	}
 	return names
 }

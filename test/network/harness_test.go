@@ -125,16 +125,11 @@ func (s sandbox) history(t *testing.T) []tasks.HistoryEntry {
 
 func (s sandbox) page(t *testing.T, path string) string {
 	t.Helper()
-	res, err := http.Get("http://" + s.HTTPAddr + path)
-	if err != nil {
-		t.Fatal(err)
+	status, page := s.Get(t, path)
+	if status != http.StatusOK {
+		t.Fatalf("%s: %d %s", path, status, page)
 	}
-	defer res.Body.Close()
-	body, err := io.ReadAll(res.Body)
-	if err != nil || res.StatusCode != http.StatusOK {
-		t.Fatalf("%s: %s %s, %v", path, res.Status, body, err)
-	}
-	return string(body)
+	return page
 }
 
 // serverAt makes a server that is yet to be started.

@@ -92,7 +92,7 @@ func TestACrashDuringTheRunLeavesNoContainerAndIsTakenOver(t *testing.T) {
 		t.Errorf("it took %d attempts", reply.Attempts)
 	}
 	f.holds("acme", "log=1\n")
-	f.await("the victim's containers to go", func() bool { return containersOf(t, victim) == 0 })
+	testenv.Await(f.t, "the victim's containers to go", func() bool { return containersOf(t, victim) == 0 })
 	f.drained()
 }
 
@@ -168,12 +168,12 @@ func TestWhenRedisLosesItsDataNoCommitIsLostAndNoCompanyStaysLocked(t *testing.T
 	ticket := f.send("acme", gated+"echo after >> log")
 	open := f.running(fresh, "acme")
 	toPostgres.Mend()
-	f.await("the stale worker's commit", func() bool {
+	testenv.Await(f.t, "the stale worker's commit", func() bool {
 		return strings.Contains(f.sql(`SELECT convert_from(content, 'UTF8') FROM modelvfs`), "lost")
 	})
 	stale.Kill()
 	open()
-	f.await("the overtaken command to be handed back", func() bool { return strings.Contains(fresh.Logs(), "handing a request back") })
+	testenv.Await(f.t, "the overtaken command to be handed back", func() bool { return strings.Contains(fresh.Logs(), "handing a request back") })
 	f.running(fresh, "acme")()
 	f.wait(ticket, tasks.StatusCompleted)
 	f.run(lost, tasks.StatusCompleted)
@@ -209,7 +209,7 @@ func TestADrainFinishesWhatRunsAndTakesNothingNew(t *testing.T) {
 	open := f.running(w, "acme")
 	w.Signal(syscall.SIGTERM)
 	w.AwaitLog(`"msg":"draining"`)
-	if code, body := get(t, w, "/readyz"); code != 503 {
+	if code, body := w.Get(t, "/readyz"); code != 503 {
 		t.Errorf("a draining worker's /readyz is %d: %s", code, body)
 	}
 	later := []client.Ticket{f.send("acme", "cat f"), f.send("other", "echo done")}

@@ -135,7 +135,7 @@ func (f *fleet) stock(payload string, options ...asynq.Option) string {
 func (f *fleet) replyAt(company, id string, want tasks.Status) *tasks.Reply {
 	f.t.Helper()
 	var text string
-	f.await("the reply for "+company+":"+id, func() bool {
+	testenv.Await(f.t, "the reply for "+company+":"+id, func() bool {
 		text = f.rdb.Get(f.t.Context(), "sandbox:{"+f.site.Queue+"}:reply:"+company+":"+id).Val()
 		return text != ""
 	})
@@ -143,12 +143,6 @@ func (f *fleet) replyAt(company, id string, want tasks.Status) *tasks.Reply {
 	f.must(json.Unmarshal([]byte(text), reply))
 	f.expect(reply, want)
 	return reply
-}
-
-// await gives up before asynq's own recovery, a minute after a crash, could hide a fault in ours.
-func (f *fleet) await(what string, done func() bool) {
-	f.t.Helper()
-	testenv.AwaitWithin(f.t, time.Minute, what, done)
 }
 
 // cached lists the paths in w's cache that hold a file of this name for the company.
@@ -161,7 +155,7 @@ func cached(w *testworker.Worker, company, name string) []string {
 func (f *fleet) running(w *testworker.Worker, company string) (open func()) {
 	f.t.Helper()
 	var found []string
-	f.await(company+"'s command to start", func() bool {
+	testenv.Await(f.t, company+"'s command to start", func() bool {
 		found = cached(w, company, ".running")
 		return len(found) > 0
 	})
@@ -192,7 +186,7 @@ func (f *fleet) holds(company, want string) {
 // drained waits until nothing is left in asynq but completed tasks, and no line or lock either.
 func (f *fleet) drained() {
 	f.t.Helper()
-	f.await("the queue to be empty", func() bool {
+	testenv.Await(f.t, "the queue to be empty", func() bool {
 		info, err := f.inspector.GetQueueInfo(f.site.Queue)
 		f.must(err)
 		left := info.Size - info.Completed

@@ -169,7 +169,7 @@ func TestPurgeErasesEveryCopyOfOneCompany(t *testing.T) {
 		}
 	}
 	offline.Launch(offline.Command())
-	f.await("the caches to be erased", func() bool {
+	testenv.Await(f.t, "the caches to be erased", func() bool {
 		return exec.Command("grep", "-rq", "classified", w.Root, offline.Root).Run() != nil
 	})
 	f.prints("doomed", "ls -A", "")

@@ -1,8 +1,6 @@
 package system
 
 import (
-	"io"
-	"net/http"
 	"os"
 	"regexp"
 	"strconv"
@@ -18,21 +16,10 @@ import (
 	"github.com/dashback/sandbox/tasks"
 )
 
-func get(t *testing.T, w *testworker.Worker, path string) (int, string) {
-	t.Helper()
-	response, err := http.Get("http://" + w.HTTPAddr + path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	body, _ := io.ReadAll(response.Body)
-	return response.StatusCode, string(body)
-}
-
 func (f *fleet) awaitReadiness(w *testworker.Worker, want int) {
 	f.t.Helper()
-	f.await("/readyz to be "+strconv.Itoa(want), func() bool {
-		code, _ := get(f.t, w, "/readyz")
+	testenv.Await(f.t, "/readyz to be "+strconv.Itoa(want), func() bool {
+		code, _ := w.Get(f.t, "/readyz")
 		time.Sleep(50 * time.Millisecond)
 		return code == want
 	})
@@ -57,7 +44,7 @@ func TestAWorkerAndAWaitingClientRideOutARedisRestart(t *testing.T) {
 	server.Stop()
 	f.awaitReadiness(w, 503)
 	open()
-	f.await("the commit", func() bool { return f.sql("SELECT path FROM modelvfs") == "log" })
+	testenv.Await(f.t, "the commit", func() bool { return f.sql("SELECT path FROM modelvfs") == "log" })
 	server.Restart()
 	if got := <-replies; got != "1\n2\n" {
 		t.Errorf("got %v", got)
@@ -103,13 +90,13 @@ func TestABrokenWorkerTakesNoWorkAndDoesNotSpin(t *testing.T) {
 			// This may come before the worker knows, and must not pay for that with its one attempt.
 			early := f.send("early", "echo x >> f")
 			f.awaitReadiness(w, 503)
-			f.await("the request to wait in pending", func() bool {
+			testenv.Await(f.t, "the request to wait in pending", func() bool {
 				info, err := f.inspector.GetQueueInfo(f.site.Queue)
 				return err == nil && info.Pending == 1 && info.Active == 0
 			})
 			late := f.send("late", "true")
 			time.Sleep(time.Second)
-			if code, _ := get(t, w, "/healthz"); code != 200 {
+			if code, _ := w.Get(t, "/healthz"); code != 200 {
 				t.Errorf("/healthz is %d", code)
 			}
 
@@ -244,8 +231,8 @@ func TestARowThatTheHostKeepsLockedIsNamedAndCountsAsCommitTime(t *testing.T) {
 	if message := reply.Error.Message; !strings.Contains(message, "holds a lock") || strings.Contains(message, "unavailable") {
 		t.Errorf("the reply says %q", message)
 	}
-	f.await("the seconds that the commit waited to be counted", func() bool {
-		_, page := get(t, w, "/metrics")
+	testenv.Await(f.t, "the seconds that the commit waited to be counted", func() bool {
+		_, page := w.Get(t, "/metrics")
 		return regexp.MustCompile(`sandbox_stage_seconds_sum\{stage="commit"\} [1-9][\d.]*\n`).MatchString(page)
 	})
 	f.prints("acme", "cat a", "old\n")

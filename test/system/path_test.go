@@ -109,7 +109,7 @@ func TestTwoWorkers(t *testing.T) {
 			tickets[company] = f.send(company, "touch of-"+company+"; "+gated+`find / -name 'of-[aA]cme' 2>/dev/null`)
 		}
 		var gates []string
-		f.await("both to run at once", func() bool {
+		testenv.Await(f.t, "both to run at once", func() bool {
 			gates = nil
 			for _, w := range f.workers {
 				gates = slices.Concat(gates, cached(w, "acme", ".running"), cached(w, "Acme", ".running"))
