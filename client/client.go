@@ -144,8 +144,8 @@ func (c *Client) Restore(ctx context.Context, request tasks.RestoreRequest, opti
 	return c.roundTrip(ctx, prepare(tasks.TypeRestore, &request, request.CompanyID, &request.V, &request.ID), newCallbacks(options))
 }
 
-// Enqueue returns once the command has its place in its line. Only a session's command can fail for want of
-// a worker. The error of a request that Run would reject without queueing it is a *tasks.Error.
+// Enqueue returns once the command has its place in its line. Only one with a session or a profile can fail
+// for want of a worker. The error of a request that Run would reject without queueing it is a *tasks.Error.
 func (c *Client) Enqueue(ctx context.Context, request tasks.Request) (Ticket, error) {
 	out := prepare(tasks.TypeExecute, &request, request.CompanyID, &request.V, &request.ID)
 	turn := c.sendLocks.join(out.line())

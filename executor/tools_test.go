@@ -31,6 +31,9 @@ func TestTheUsualToolsWorkAsTyped(t *testing.T) {
 		"git and names in any script": prints(`git init -q r; cd r; touch 請求書.txt; git add .; git diff --cached --name-only`, "請求書.txt\n"),
 		"archives": prints(`echo text >f; for kind in gz bz2 xz zst; do tar caf f.tar.$kind f && tar xOf f.tar.$kind; done
 			7z a -psecret f.7z f >/dev/null && 7z x -psecret -so f.7z`, strings.Repeat("text\n", 5)),
+		"the locale, from its archive": prints(`word=é; echo ${#word} ${word^}; grep -o '/usr/lib/locale/.*' /proc/$$/maps | sort -u`,
+			"1 É\n/usr/lib/locale/locale-archive\n"),
+		"the usual timer slack":           prints(`cat /proc/self/timerslack_ns`, "50000\n"),
 		"npm's list before any install":   prints(`npm ls -g`, "/home/agent/.local/lib\n└── (empty)\n\n"),
 		"a pipe that sort spills to /tmp": prints(`seq -f %099g 1000000 | sort -S 10M | wc -c`, "100000000\n"),
 		"pandas from pip prints whole rows": prints(`mkdir pandas; echo 'class options:

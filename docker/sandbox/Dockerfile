@@ -18,7 +18,8 @@ ARG DATA=
 COPY data.sh /usr/local/src/
 RUN if [ -n "$DATA" ]; then bash /usr/local/src/data.sh; fi
 
-# The base's own user, node, has id 1000. The agent owns nothing in the image but its home.
+# The base's own user, node, has id 1000. The agent owns nothing in the image but its home. With the locale in an
+# archive, every program starts by opening one file in place of a dozen.
 ARG AGENT_UID=1000
 ARG AGENT_GID=1000
 COPY gitconfig pip.conf sitecustomize.py /etc/
@@ -27,6 +28,7 @@ RUN if id node >/dev/null 2>&1; then userdel --remove node; fi \
  && groupadd --non-unique --gid "$AGENT_GID" agent \
  && useradd --non-unique --no-log-init --uid "$AGENT_UID" --gid agent --shell /bin/bash agent \
  && install -d -o agent -g agent /home/agent /home/agent/.cache /home/agent/workspace \
+ && localedef --replace --add-to-archive /usr/lib/locale/C.utf8 \
  && ln -sf /usr/bin/python3 /usr/local/bin/python \
  && install /usr/local/src/npm.sh /usr/local/sbin/npm \
  && install /usr/local/src/unzip.py /usr/local/sbin/unzip \

@@ -1,9 +1,6 @@
 package supervisor
 
 import (
-	"os"
-	"strconv"
-
 	"golang.org/x/sys/unix"
 )
 
@@ -43,12 +40,19 @@ func readNames(dir int, buf []byte) ([]string, error) {
 
 // numericNames lists the processes, threads or descriptors in a folder of /proc.
 func numericNames(path string) []int {
-	entries, _ := os.ReadDir(path) // they come and go
+	dir := openOptional(path, unix.O_RDONLY|unix.O_DIRECTORY)
+	defer closeAll(dir)
+	var buf [4096]byte
 	var numbers []int
-	for _, entry := range entries {
-		if n, err := strconv.Atoi(entry.Name()); err == nil {
-			numbers = append(numbers, n)
+	for {
+		names, _ := readNames(dir, buf[:]) // they come and go
+		if len(names) == 0 {
+			return numbers
+		}
+		for _, name := range names {
+			if name[0] >= '0' && name[0] <= '9' {
+				numbers = append(numbers, int(number(name)))
+			}
 		}
 	}
-	return numbers
 }

@@ -185,8 +185,11 @@ func (s *supervisor) endJobs(now time.Time) {
 		if j.over(now) {
 			j.end(now)
 			s.jobs = slices.DeleteFunc(s.jobs, func(other *job) bool { return other == j })
-			if len(s.jobs) == 0 && s.command == nil && s.live != nil && !s.canKeep(s.live) {
-				s.endLiveShell()
+			if len(s.jobs) == 0 && s.command == nil && s.live != nil {
+				if shell, _ := readProcess(s.live.pid); !s.surelyFrozen(shell) {
+					s.endLiveShell()
+				}
+				s.limitDeletedFiles()
 			}
 		}
 	}

@@ -154,13 +154,14 @@ func (c *command) endInSession(run frame.Run) (jobShell *liveShell) {
 		c.nameLeftovers()
 		c.exit.Job = c.exit.Yielded || c.exit.Leftovers != nil
 	}
-	if shell, alive := readProcess(c.shell); alive && !l.exited {
+	shell, alive := readProcess(c.shell)
+	if alive && !l.exited {
 		c.childrenCPU, l.cpu = c.childrenCPU+shell.cpu-l.cpu, shell.cpu
 	}
 	switch {
 	case c.exit.Yielded || c.exit.Job && run.TTY:
 		jobShell, c.live = l, nil
-	case stopped || run.TTY || !c.canKeep(l):
+	case stopped || run.TTY || !c.surelyFrozen(shell):
 		c.endLiveShell()
 	}
 	if c.opened {
@@ -171,10 +172,15 @@ func (c *command) endInSession(run frame.Run) (jobShell *liveShell) {
 	return jobShell
 }
 
-// canKeep says whether a shell is surely frozen, and holds little that nothing would count.
-func (s *supervisor) canKeep(l *liveShell) bool {
-	shell, _ := readProcess(l.pid)
-	return s.tracer.holds(l.pid) && shell.threads == 1 && !holdsDeletedFiles(s.root, l.pid, maxDeletedBytes)
+func (s *supervisor) surelyFrozen(shell process) bool {
+	return s.tracer.holds(shell.pid) && shell.threads == 1
+}
+
+// limitDeletedFiles ends a shell that holds too much of them.
+func (s *supervisor) limitDeletedFiles() {
+	if s.live != nil && holdsDeletedFiles(s.root, s.live.pid, maxDeletedBytes) {
+		s.endLiveShell()
+	}
 }
 
 // sendSnapshot sends it unless the worker has it.

@@ -57,6 +57,7 @@ func Serve() error {
 	if os.Getpid() != 1 {
 		return errors.New("this program only runs as PID 1 of a container that a worker started")
 	}
+	slowSysmon()
 	s, err := newSupervisor()
 	if err != nil {
 		return err
@@ -194,6 +195,7 @@ func (s *supervisor) run(f frame.Frame) error {
 // clean undoes what a command left behind, or says why that takes a new container.
 func (s *supervisor) clean(run frame.Run) error {
 	if run.Session {
+		s.limitDeletedFiles()
 		return nil // the container serves no one else
 	}
 	for _, dir := range s.scratch {
