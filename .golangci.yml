@@ -19,6 +19,7 @@ linters:
             - github.com/dashback/sandbox/executor
             - github.com/dashback/sandbox/vfs
             - github.com/dashback/sandbox/docker/sandbox
+            - github.com/dashback/sandbox/internal/inspect
             - github.com/dashback/sandbox/internal/protocol
             - github.com/dashback/sandbox/internal/guest
             - github.com/dashback/sandbox/internal/platform
@@ -55,6 +56,7 @@ linters:
           deny: *ours
           allow:
             - github.com/dashback/sandbox/vfs/internal
+            - github.com/dashback/sandbox/internal/inspect
             - github.com/dashback/sandbox/internal/guest
             - github.com/dashback/sandbox/internal/platform
             - github.com/dashback/sandbox/tasks
@@ -77,6 +79,12 @@ linters:
           deny: *ours
           allow:
             - github.com/dashback/sandbox/internal/guest
+        inspect:
+          list-mode: lax
+          files: ['${base-path}/internal/inspect/**', '!$test']
+          deny: *ours
+          allow:
+            - github.com/dashback/sandbox/tasks
         tasks:
           list-mode: lax
           files: ['${base-path}/tasks/**', '!$test']

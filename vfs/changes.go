@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dashback/sandbox/internal/platform/managed"
+	"github.com/dashback/sandbox/internal/platform/pathlist"
 	"github.com/dashback/sandbox/tasks"
 	"github.com/dashback/sandbox/vfs/internal/folder"
 	"github.com/dashback/sandbox/vfs/internal/tree"
@@ -35,7 +35,7 @@ func classify(before, after folder.State) string {
 }
 
 // These bound each of a reply's lists.
-const maxListed, maxListedBytes = 1000, 128 << 10
+const maxListed, maxListedBytes = pathlist.MaxPaths, pathlist.MaxBytes
 
 // summarize lists changes for a reply.
 func summarize(changes []*folder.Change) tasks.Changes {
@@ -51,27 +51,15 @@ func summarize(changes []*folder.Change) tasks.Changes {
 	return shorten(tasks.Changes{Created: lists[created], Modified: lists[modified], Deleted: lists[deleted]}, maxListed, maxListedBytes)
 }
 
-// shorten bounds each list by count and by size. What stays is sorted, and is first of all the user's own files, which
-// an `npm install` would otherwise crowd out, and then a path from each folder such as node_modules.
+// shorten bounds each list by count and by size, and gives the totals if that leaves a path out.
 func shorten(c tasks.Changes, count, size int) tasks.Changes {
 	totals := tasks.ChangeTotals{Created: len(c.Created), Modified: len(c.Modified), Deleted: len(c.Deleted)}
 	for _, list := range []*[]string{&c.Created, &c.Modified, &c.Deleted} {
-		if len(firstPaths(*list, count, size)) == len(*list) {
-			continue
+		if kept := pathlist.Shorten(*list, count, size); len(kept) < len(*list) {
+			*list, c.Totals = kept, cmp.Or(c.Totals, &totals)
 		}
-		*list = slices.Sorted(slices.Values(firstPaths(slices.Concat(managed.Split(*list)), count, size)))
-		c.Totals = cmp.Or(c.Totals, &totals)
 	}
 	return c
-}
-
-func firstPaths(paths []string, count, size int) []string {
-	for i, path := range paths {
-		if size -= len(path); i == count || size < 0 {
-			return paths[:i]
-		}
-	}
-	return paths
 }
 
 // listPaths fits sorted paths into a reply.
@@ -80,12 +68,7 @@ func listPaths(paths []string) []string {
 	for _, path := range paths[:min(len(paths), maxListed)] {
 		escaped = append(escaped, tasks.EscapePath(path))
 	}
-	return firstPaths(escaped, maxListed, maxListedBytes)
-}
-
-// JoinPaths makes one of two of a reply's lists.
-func JoinPaths(a, b []string) []string {
-	return shorten(tasks.Changes{Created: slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))}, maxListed, maxListedBytes).Created
+	return pathlist.First(escaped, maxListed, maxListedBytes)
 }
 
 // nameSome fits a list of paths into a message.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/dashback/sandbox/internal/platform/pathlist"
 	"github.com/dashback/sandbox/tasks"
 	"github.com/dashback/sandbox/vfs/internal/folder"
 	"github.com/dashback/sandbox/vfs/internal/postgres"
@@ -53,7 +54,7 @@ func (w *Workspace) tryCommit(ctx context.Context, record Record, began time.Tim
 	}
 	commit := w.pending
 	record.Reply, record.Session = w.store.committedReply(*record.Reply, commit, w.summary, began), w.session
-	record.Reply.Refused = JoinPaths(record.Reply.Refused, w.Refused())
+	record.Reply.Refused = pathlist.Join(record.Reply.Refused, w.Refused())
 	var stored []byte
 	var ours bool
 	if outdated := w.reliesOnOutdated(commit.Relied); outdated != nil {

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dashback/sandbox/internal/inspect"
 	"github.com/dashback/sandbox/tasks"
 )
 
@@ -33,13 +34,13 @@ func TestASearchOfALongHistoryStopsInTimeAndMissesNothing(t *testing.T) {
 	writer := w.run(t, "acme", "touch a").ID
 	w.end(t, "globex", "other", tasks.StatusFailed, Record{UserID: "rare"})
 
-	search := func(s Search) Found {
+	search := func(s inspect.Search) inspect.Found {
 		s.CompanyID = "acme"
-		found, err := w.store.Search(t.Context(), s)
+		found, err := inspect.Of(w.store).Search(t.Context(), s)
 		check(t, err)
 		return found
 	}
-	rare := Search{HistoryRequest: tasks.HistoryRequest{ByUser: "rare"}}
+	rare := inspect.Search{HistoryRequest: tasks.HistoryRequest{ByUser: "rare"}}
 	first := search(rare)
 	same(t, "without patience", idsOf(first.Entries), []string{"newest", "last-of-step"})
 	same(t, "where it stopped", first.StoppedAt, first.Entries[1].FinishedAt)
@@ -53,14 +54,14 @@ func TestASearchOfALongHistoryStopsInTimeAndMissesNothing(t *testing.T) {
 		rare.Status = status
 		same(t, string(status), idsOf(search(rare).Entries), []string{id})
 	}
-	same(t, "with changes", idsOf(search(Search{Changed: true, Patience: time.Hour}).Entries), []string{writer})
+	same(t, "with changes", idsOf(search(inspect.Search{Changed: true, Patience: time.Hour}).Entries), []string{writer})
 
 	d.exec(t, `UPDATE sandbox_outcomes SET finished_at = now() - CASE id WHEN 'oldest' THEN interval '4 hours' ELSE '2 hours' END
 		WHERE id IN ('oldest', 'last-of-step')`)
 	hoursAgo := func(n time.Duration) time.Time { return time.Now().Add(-n * time.Hour) }
-	early := search(Search{HistoryRequest: tasks.HistoryRequest{Until: hoursAgo(3)}})
+	early := search(inspect.Search{HistoryRequest: tasks.HistoryRequest{Until: hoursAgo(3)}})
 	same(t, "a step that is too new costs no patience", idsOf(early.Entries), []string{"oldest"})
-	late := search(Search{HistoryRequest: tasks.HistoryRequest{ByUser: "rare", Since: hoursAgo(1)}})
+	late := search(inspect.Search{HistoryRequest: tasks.HistoryRequest{ByUser: "rare", Since: hoursAgo(1)}})
 	same(t, "it ends where the commands are too old", fmt.Sprint(idsOf(late.Entries), late.Next), "[newest]")
 }
 
@@ -72,7 +73,7 @@ func TestFailuresAndIDsAreFoundAcrossCompanies(t *testing.T) {
 	w.end(t, "acme-labs", "two", tasks.StatusTimedOut, Record{})
 	w.end(t, "globex", "one", tasks.StatusFailed, Record{Session: "chat", Draft: true, Command: "a draft's"})
 
-	failures, err := w.store.Failures(t.Context(), time.Hour, 10)
+	failures, err := inspect.Of(w.store).Failures(t.Context(), time.Hour, 10)
 	check(t, err)
 	var got []string
 	for _, f := range failures {
@@ -80,14 +81,14 @@ func TestFailuresAndIDsAreFoundAcrossCompanies(t *testing.T) {
 	}
 	same(t, "failures", got, []string{"globex one failed ", "acme one expired ls"})
 
-	names := func(list []Activity, err error) (names []string) {
+	names := func(list []inspect.Activity, err error) (names []string) {
 		check(t, err)
 		for _, a := range list {
 			names = append(names, a.CompanyID)
 		}
 		return names
 	}
-	same(t, "with the id", names(w.store.CompaniesWithID(t.Context(), "one", 10)), []string{"acme", "globex"})
-	same(t, "by prefix", names(w.store.Companies(t.Context(), "acme", 10)), []string{"acme", "acme-labs"})
-	same(t, "lately", names(w.store.Companies(t.Context(), "", 2)), []string{"globex", "acme-labs"})
+	same(t, "with the id", names(inspect.Of(w.store).CompaniesWithID(t.Context(), "one", 10)), []string{"acme", "globex"})
+	same(t, "by prefix", names(inspect.Of(w.store).Companies(t.Context(), "acme", 10)), []string{"acme", "acme-labs"})
+	same(t, "lately", names(inspect.Of(w.store).Companies(t.Context(), "", 2)), []string{"globex", "acme-labs"})
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/dashback/sandbox/internal/platform/pathlist"
 	"github.com/dashback/sandbox/tasks"
 	"github.com/dashback/sandbox/vfs/internal/postgres"
 	"github.com/dashback/sandbox/vfs/internal/tree"
@@ -140,7 +141,7 @@ func (r *reversal) listSkipped() (listed []string) {
 		listed = append(listed, tasks.EscapePath(path))
 	}
 	slices.Sort(listed)
-	if listed = firstPaths(listed, maxListed, maxListedBytes); len(listed) < len(r.skipped) {
+	if listed = pathlist.First(listed, maxListed, maxListedBytes); len(listed) < len(r.skipped) {
 		r.warnings = append(r.warnings, fmt.Sprintf("%d paths were skipped, of which the first %d are listed", len(r.skipped), len(listed)))
 	}
 	return listed

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dashback/sandbox/executor"
+	"github.com/dashback/sandbox/internal/platform/pathlist"
 	"github.com/dashback/sandbox/internal/worker/memory"
 	"github.com/dashback/sandbox/internal/worker/queue"
 	"github.com/dashback/sandbox/tasks"
@@ -143,7 +144,7 @@ func (a *attempt) commit(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	reply.Warnings, reply.Refused = append(reply.Warnings, a.session.freshWarnings(ws)...), vfs.JoinPaths(reply.Refused, ws.Refused())
+	reply.Warnings, reply.Refused = append(reply.Warnings, a.session.freshWarnings(ws)...), pathlist.Join(reply.Refused, ws.Refused())
 	reply.Timings.CommitMS = millis(time.Since(start))
 
 	succeeded := reply.Status == tasks.StatusCompleted && reply.ExitCode != nil && *reply.ExitCode == 0

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dashback/sandbox/executor"
+	"github.com/dashback/sandbox/internal/platform/pathlist"
 	"github.com/dashback/sandbox/internal/protocol"
 	"github.com/dashback/sandbox/tasks"
 	"github.com/dashback/sandbox/vfs"
@@ -109,7 +110,7 @@ func (v visit) commitJobs(ctx context.Context) (err error) {
 	first := slices.IndexFunc(jobs, func(j *job) bool {
 		return j.ended() && j.announced && j.failure.Load() == nil && j.claimed.CompareAndSwap(false, true)
 	})
-	v.session.refused = vfs.JoinPaths(v.session.refused, ws.Refused())
+	v.session.refused = pathlist.Join(v.session.refused, ws.Refused())
 	var outcome *request
 	switch {
 	case first >= 0:

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/dashback/sandbox/internal/inspect"
 	"github.com/dashback/sandbox/internal/worker/queue"
 	"github.com/dashback/sandbox/tasks"
 	"github.com/dashback/sandbox/vfs"
@@ -13,7 +14,7 @@ import (
 
 type commandPage struct {
 	frame
-	vfs.Outcome
+	inspect.Outcome
 	Here    string
 	Stages  []stage
 	Changes changeList
@@ -63,9 +64,9 @@ func (c *console) command(w http.ResponseWriter, r request) error {
 	return render(w, http.StatusOK, "command", p)
 }
 
-func (c *console) outcome(r request) (outcome *vfs.Outcome, err error) {
+func (c *console) outcome(r request) (outcome *inspect.Outcome, err error) {
 	err = c.read(r.Context(), func(ctx context.Context, store *vfs.Store) (err error) {
-		outcome, err = store.Outcome(ctx, r.company, r.name)
+		outcome, err = inspect.Of(store).Outcome(ctx, r.company, r.name)
 		return err
 	})
 	if err == nil && outcome == nil {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dashback/sandbox/internal/inspect"
 	"github.com/dashback/sandbox/tasks"
 	"github.com/dashback/sandbox/vfs"
 )
@@ -43,7 +44,7 @@ type companyPage struct {
 
 // history is a page of commands, with the link that it is at.
 type history struct {
-	vfs.Found
+	inspect.Found
 	Here string
 }
 
@@ -93,17 +94,17 @@ func (p *companyPage) arrange(sessions []tasks.SessionInfo, all bool) {
 	}
 }
 
-func (c *console) history(r request, search vfs.Search) (h history, err error) {
+func (c *console) history(r request, search inspect.Search) (h history, err error) {
 	search.CompanyID, search.Cursor, search.Patience = r.company, r.FormValue("cursor"), searchPatience
 	h.Here = r.URL.RequestURI()
 	err = c.read(r.Context(), func(ctx context.Context, store *vfs.Store) (err error) {
-		h.Found, err = store.Search(ctx, search)
+		h.Found, err = inspect.Of(store).Search(ctx, search)
 		return err
 	})
 	return h, err
 }
 
-func searchOf(r request) (search vfs.Search, err error) {
+func searchOf(r request) (search inspect.Search, err error) {
 	search.ByUser, search.BySession, search.Path = r.FormValue("user"), r.FormValue("session"), r.FormValue("path")
 	search.Status, search.Changed = tasks.Status(r.FormValue("status")), r.FormValue("changed") != ""
 	if search.Status != "" && !slices.Contains(statuses, search.Status) {

@@ -30,7 +30,7 @@ func (c *console) review(ctx context.Context, company, name, cursor string) (ses
 		if session, err = findDraft(ctx, store, company, name); err != nil {
 			return err
 		}
-		return store.FileReader(company, session, c.Limits).Changes(ctx, &tasks.DraftChangesRequest{Cursor: cursor, Limit: filesOnPage}, &reply)
+		return c.filesOf(store, company, session).Changes(ctx, &tasks.DraftChangesRequest{Cursor: cursor, Limit: filesOnPage}, &reply)
 	})
 	return session, reply, err
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/dashback/sandbox/internal/inspect"
 	"github.com/dashback/sandbox/tasks"
 	"github.com/dashback/sandbox/vfs"
 )
@@ -39,6 +40,10 @@ type filesPage struct {
 
 type crumb struct{ Name, Path string }
 
+func (c *console) filesOf(store *vfs.Store, company string, session tasks.SessionInfo) inspect.Files {
+	return inspect.Of(store).Files(company, session, c.Limits.Bytes, c.Limits.FileBytes)
+}
+
 // files shows a folder, or a file and its versions.
 func (c *console) files(w http.ResponseWriter, r request) error {
 	p := filesPage{Path: path.Clean(r.FormValue("path")), Here: r.URL.RequestURI()}
@@ -47,10 +52,10 @@ func (c *console) files(w http.ResponseWriter, r request) error {
 		p.Crumbs = append([]crumb{{path.Base(at), at}}, p.Crumbs...)
 	}
 	err := c.read(r.Context(), func(ctx context.Context, store *vfs.Store) (err error) {
-		return p.describe(ctx, store.FileReader(r.company, tasks.SessionInfo{}, c.Limits), r.FormValue("cursor"))
+		return p.describe(ctx, c.filesOf(store, r.company, tasks.SessionInfo{}), r.FormValue("cursor"))
 	})
 	if err == nil && (p.Entry == nil || p.Entry.Kind != tasks.KindFolder) {
-		p.Versions, err = c.history(r, vfs.Search{HistoryRequest: tasks.HistoryRequest{Path: p.Path}})
+		p.Versions, err = c.history(r, inspect.Search{HistoryRequest: tasks.HistoryRequest{Path: p.Path}})
 	}
 	if err != nil {
 		return err
@@ -58,7 +63,7 @@ func (c *console) files(w http.ResponseWriter, r request) error {
 	return render(w, http.StatusOK, "files", p)
 }
 
-func (p *filesPage) describe(ctx context.Context, files vfs.FileReader, cursor string) (err error) {
+func (p *filesPage) describe(ctx context.Context, files inspect.Files, cursor string) (err error) {
 	p.Entry, err = files.Stat(ctx, &tasks.FileStatRequest{Path: p.Path})
 	switch {
 	case err != nil && statusOf(err) == http.StatusNotFound:
@@ -94,7 +99,7 @@ func (c *console) downloadFile(w http.ResponseWriter, r request) error {
 					return err
 				}
 			}
-			entry, piece, req.Cursor, err = store.FileReader(r.company, draft, c.Limits).Read(ctx, &req)
+			entry, piece, req.Cursor, err = c.filesOf(store, r.company, draft).Read(ctx, &req)
 			return err
 		})
 		switch {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dashback/sandbox/internal/inspect"
 	"github.com/dashback/sandbox/internal/worker/queue"
 	"github.com/dashback/sandbox/tasks"
 	"github.com/dashback/sandbox/vfs"
@@ -27,8 +28,8 @@ type fleetPage struct {
 	Stats                 queue.Stats
 	Ready, Running, Slots int
 	Requests              requestTable
-	Failures              []vfs.Outcome
-	Companies             []vfs.Activity
+	Failures              []inspect.Outcome
+	Companies             []inspect.Activity
 	RedisErr, PostgresErr error
 	Obstacle              string
 	Live, MoreFailures    bool
@@ -59,8 +60,8 @@ func (c *console) home(w http.ResponseWriter, r request) error {
 		}
 	}
 	p.PostgresErr = c.readAside(r.Context(), func(ctx context.Context, store *vfs.Store) (err error) {
-		if p.Failures, err = store.Failures(ctx, failureAge, mostFailures+1); err == nil {
-			p.Companies, err = store.Companies(ctx, "", 15)
+		if p.Failures, err = inspect.Of(store).Failures(ctx, failureAge, mostFailures+1); err == nil {
+			p.Companies, err = inspect.Of(store).Companies(ctx, "", 15)
 		}
 		return err
 	})
@@ -116,7 +117,7 @@ func titleOf(u queue.Unfinished) string {
 type searchPage struct {
 	frame
 	// Companies begin with the text, and Commands are those that have a command with it as its id.
-	Companies, Commands   []vfs.Activity
+	Companies, Commands   []inspect.Activity
 	Requests              requestTable
 	RedisErr, PostgresErr error
 	// CouldBeCompany offers its page all the same, since one may have files and no history.
@@ -135,8 +136,8 @@ func (c *console) search(w http.ResponseWriter, r request, text string) error {
 	}
 	p.Requests, p.RedisErr = c.unfinished(r.Context(), "", text)
 	p.PostgresErr = c.read(r.Context(), func(ctx context.Context, store *vfs.Store) (err error) {
-		if p.Companies, err = store.Companies(ctx, text, mostFound); err == nil {
-			p.Commands, err = store.CompaniesWithID(ctx, text, mostFound)
+		if p.Companies, err = inspect.Of(store).Companies(ctx, text, mostFound); err == nil {
+			p.Commands, err = inspect.Of(store).CompaniesWithID(ctx, text, mostFound)
 		}
 		return err
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/dashback/sandbox/internal/inspect"
 	"github.com/dashback/sandbox/tasks"
 	"github.com/dashback/sandbox/vfs"
 )
@@ -27,7 +28,7 @@ type bar struct {
 func readUsage(ctx context.Context, store *vfs.Store, company string) (chart usageChart, err error) {
 	first := time.Now().UTC().AddDate(0, 0, 1-chartDays)
 	var days []tasks.UsageGroup
-	chart.Totals, days, err = store.DailyUsage(ctx, company, first.Format(time.DateOnly))
+	chart.Totals, days, err = inspect.Of(store).DailyUsage(ctx, company, first.Format(time.DateOnly))
 	byDay := map[string]tasks.UsageTotals{}
 	for _, day := range days {
 		byDay[day.Name], chart.Peak = day.Totals, max(chart.Peak, day.Totals.Commands)
