@@ -2,7 +2,9 @@ package metrics
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -99,6 +101,63 @@ func TestPromtoolAcceptsTheMetricsAndTheAlertRules(t *testing.T) {
 		if out, err := cmd.CombinedOutput(); err != nil {
 			t.Errorf("promtool %s: %v\n%s", args, err, out)
 		}
+	}
+}
+
+func TestGrafanaTellsEachStateOfAProcessApart(t *testing.T) {
+	var dashboard struct {
+		Panels []struct {
+			Title       string
+			Targets     []struct{ Expr string }
+			FieldConfig struct {
+				Defaults struct {
+					Mappings []struct{ Options json.RawMessage }
+				}
+			}
+		}
+	}
+	data, _ := os.ReadFile(filepath.Join(testenv.Root(), "deploy", "grafana-dashboard.json"))
+	if err := json.Unmarshal(data, &dashboard); err != nil {
+		t.Fatal(err)
+	}
+	var expr string
+	valueOf := map[string]string{}
+	for _, panel := range dashboard.Panels {
+		if panel.Title != "Readiness" {
+			continue
+		}
+		expr = strings.ReplaceAll(panel.Targets[0].Expr, "$job", "sandbox")
+		var states map[string]struct{ Text string }
+		if err := json.Unmarshal(panel.FieldConfig.Defaults.Mappings[0].Options, &states); err != nil {
+			t.Fatal(err)
+		}
+		for value, state := range states {
+			valueOf[state.Text] = value
+		}
+	}
+	test := fmt.Sprintf(`tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="sandbox", instance="well"}', values: 1}
+      - {series: 'sandbox_ready{job="sandbox", instance="well"}', values: 1}
+      - {series: 'up{job="sandbox", instance="sick"}', values: 1}
+      - {series: 'sandbox_ready{job="sandbox", instance="sick"}', values: 0}
+      - {series: 'up{job="sandbox", instance="dead"}', values: 0}
+      - {series: 'up{job="sandbox", instance="dashboard"}', values: 1}
+    promql_expr_test:
+      - expr: %q
+        exp_samples:
+          - {labels: '{instance="well"}', value: %s}
+          - {labels: '{instance="sick"}', value: %s}
+          - {labels: '{instance="dead"}', value: %s}
+          - {labels: '{instance="dashboard"}', value: %s}
+`, expr, valueOf["ready"], valueOf["not ready"], valueOf["down"], valueOf["up"])
+	file := filepath.Join(t.TempDir(), "test.yml")
+	if err := os.WriteFile(file, []byte(test), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if out, err := exec.CommandContext(t.Context(), testenv.Promtool(), "test", "rules", file).CombinedOutput(); err != nil || len(valueOf) != 4 {
+		t.Errorf("with the states %v: %v\n%s", valueOf, err, out)
 	}
 }
 
