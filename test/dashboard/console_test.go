@@ -39,6 +39,8 @@ func TestConsole(t *testing.T) {
 		{"a preview binds, and a conflict can be left out", bindsPreviews},
 		{"a file's versions can be downloaded and restored", showsVersions},
 		{"a draft is merged or discarded as it was shown, on its own terms", reviewsDrafts},
+		{"a job is shown as running until it ends, and its end is no second run", followsJobs},
+		{"a folder that is gone offers no download, and comes back even if it was empty", bringsFoldersBack},
 		{"all that a command controls stays text", keepsEverythingText},
 		{"a large change and a long output come in pieces", boundsPages},
 		{"the fleet shows who runs, waits and expired, and cancels while paused", showsTheFleet},
@@ -114,6 +116,9 @@ func findsAndUndoes(t *testing.T, d deployment, b *browser) {
 			t.Fatal(err)
 		}
 	}
+	if call[bool](t, b, `() => Object.assign(document.querySelector('.digest'), { innerText: 'sha256:' + '0'.repeat(12) }).offsetHeight > 30`) {
+		t.Error("a wide digest takes two lines")
+	}
 	b.choose(t, "Undo", "it changed nothing", "Would change 2 files")
 	if now, _ := fetch(t, "GET", d.console("/companies/acme/download?path=data/sales.csv"), 200); now == sales {
 		t.Error("the preview changed the file")
@@ -146,7 +151,7 @@ func bindsPreviews(t *testing.T, d deployment, b *browser) {
 	d.wantFiles(t, "globex", "a:2 b:3")
 
 	b.visit(t, d.console("/companies/globex/commands/second"))
-	b.choose(t, "Undo", "undo_conflict")
+	wantNoText(t, b.choose(t, "Undo", "undo_conflict"), "Restore to before this")
 	b.choose(t, "Preview without those", "1 path", "Would change 1 file")
 	b.choose(t, "Apply this undo", "Changed 1 file")
 	d.wantFiles(t, "globex", "a:1 b:3")
@@ -203,6 +208,42 @@ func reviewsDrafts(t *testing.T, d deployment, b *browser) {
 	inDraft.Command, inDraft.YieldMS = "sleep 600 # a job", 1
 	d.want(t, d.send(t, inDraft), tasks.StatusYielded)
 	b.visit(t, d.console("/companies/initech"), "sleep 600 # a job", "in rewrite")
+	b.choose(t, "sleep 600", "still running", "sleep 600 # a job")
+}
+
+func followsJobs(t *testing.T, d deployment, b *browser) {
+	d.want(t, d.send(t, tasks.Request{CompanyID: "wayne", ID: "server", Session: "chat", YieldMS: 1, Command: "sleep 600"}), tasks.StatusYielded)
+	wantNoText(t, b.visit(t, d.console("/companies/wayne/commands/server"), "still running, as a job in the session chat"), "its end", "Ended")
+	if _, err := d.client.KillJob(t.Context(), tasks.JobKillRequest{CompanyID: "wayne", Session: "chat", Job: "server"}); err != nil {
+		t.Fatal(err)
+	}
+	testenv.Await(t, "the job's end to show", func() bool {
+		page, _ := fetch(t, "GET", d.console("/companies/wayne/commands/server"), 200)
+		return !strings.Contains(page, "still running")
+	})
+	b.visit(t, d.console("/companies/wayne/commands/server"))
+	b.choose(t, "its end", "cancelled")
+	if text := b.choose(t, "History"); strings.Count(text, "sleep 600") != 2 || strings.Count(text, "job's end") != 1 {
+		t.Errorf("the history must have the command and its job's end:\n%s", text)
+	}
+}
+
+func bringsFoldersBack(t *testing.T, d deployment, b *browser) {
+	run := func(id, command string) string {
+		return d.run(t, tasks.Request{CompanyID: "wonka", ID: id, Command: command}).Stdout
+	}
+	run("make", "mkdir docs empty; echo 1 > docs/a")
+	run("remove", "rm -r docs")
+	run("remove-empty", "rmdir empty")
+	wantNoText(t, b.visit(t, d.console("/companies/wonka/files?path=docs"), "rm -r docs", "a folder"), "↓")
+	b.choose(t, "Back to before")
+	b.choose(t, "Apply this restore", "Changed 1 file")
+	b.visit(t, d.console("/companies/wonka/commands/remove-empty"))
+	b.choose(t, "Undo", "no file to revert")
+	b.choose(t, "Apply this undo", "completed")
+	if got := run("look", "echo */ docs/*"); got != "docs/ empty/ docs/a\n" {
+		t.Errorf("the workspace has %q", got)
+	}
 }
 
 func keepsEverythingText(t *testing.T, d deployment, b *browser) {

@@ -75,14 +75,16 @@ func pathsOf(c tasks.Changes) (diffs []tasks.FileDiff) {
 	return diffs
 }
 
-// changeTo says what became of a path, or is empty if the list doesn't have it.
-func changeTo(path string, c tasks.Changes) string {
+// changeTo says what became of a path. It gives "folder" if the list has only paths below it, and else nothing.
+func changeTo(path string, c tasks.Changes) (change string) {
 	for _, diff := range pathsOf(c) {
 		if diff.Path == path {
 			return diff.Change
+		} else if strings.HasPrefix(diff.Path, path+"/") {
+			change = "folder"
 		}
 	}
-	return ""
+	return change
 }
 
 // someFiles is what a row of the history shows.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"slices"
 
 	"github.com/dashback/sandbox/internal/inspect"
 	"github.com/dashback/sandbox/internal/worker/queue"
@@ -21,6 +22,8 @@ type commandPage struct {
 	// Action is the console's action that it was, if any. Again repeats that, with the same arguments.
 	Action, Again string
 	Preview       bool
+	// RunningJob is the job that it left, until that ends.
+	RunningJob *vfs.Job
 }
 
 // stage is a part of the bar of timings. Start and Width are percentages.
@@ -45,6 +48,11 @@ func (c *console) command(w http.ResponseWriter, r request) error {
 	p := commandPage{frame: c.frame(r, r.name, "history"), Outcome: *outcome, Here: commandURL(r.company, r.name), Stages: stagesOf(reply.Timings)}
 	p.Action, p.Again = repeat(r.company, entry)
 	p.Preview = isPreview(entry)
+	if reply.Job == r.name {
+		if p.RunningJob, err = c.runningJob(r); err != nil {
+			return err
+		}
+	}
 	p.Changes = changeList{Company: r.company, Here: r.URL.RequestURI()}
 	if reply.Committed && entry.Type != "" && changedFiles(reply.Changes).Total > 0 {
 		req := tasks.DiffRequest{CompanyID: r.company, CommandID: r.name, Limit: filesOnPage, Cursor: r.FormValue("cursor")}
@@ -73,6 +81,18 @@ func (c *console) outcome(r request) (outcome *inspect.Outcome, err error) {
 		err = notFound("%s has no command %s. It was never sent, or is no longer kept.", r.company, r.name)
 	}
 	return outcome, err
+}
+
+// runningJob gives nil if the command's job has ended.
+func (c *console) runningJob(r request) (job *vfs.Job, err error) {
+	err = c.read(r.Context(), func(ctx context.Context, store *vfs.Store) error {
+		jobs, err := store.Jobs(ctx, r.company, "")
+		if i := slices.IndexFunc(jobs, func(j vfs.Job) bool { return j.ID == r.name }); i >= 0 {
+			job = &jobs[i]
+		}
+		return err
+	})
+	return job, err
 }
 
 // renderUnfinished gives a page that loads itself again until the request has ended.
