@@ -72,6 +72,7 @@ linters:
           files: ['${base-path}/internal/platform/**', '!$test']
           deny: *ours
           allow:
+            - github.com/dashback/sandbox/internal/platform/managed
             - github.com/dashback/sandbox/internal/guest
         guest:
           list-mode: lax
