@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/dashback/sandbox/internal/testkit/release1"
 	"github.com/dashback/sandbox/internal/testkit/testworker"
 	"github.com/dashback/sandbox/tasks"
 )
@@ -44,21 +45,24 @@ func BenchmarkLargeWorkspaces(b *testing.B) {
 	atMost("bytes fetched by a cache that is one 10-byte file behind", r.metric(hydrated)-before, 10)
 }
 
+// BenchmarkBulk has release 1's worker do the same by turns, since the ratios depend much on the machine.
 func BenchmarkBulk(b *testing.B) {
-	const files = 10_000
 	r := newRig(b)
+	old := rigOn(b, release1.StartWorker(b, "SANDBOX_SPARE_CONTAINERS="))
 	r.exec(`CREATE TABLE plain (LIKE modelvfs INCLUDING ALL)`)
 	selects, hydrations := &series{name: "a plain SELECT-and-write loop"}, &series{name: "hydrating 10,000 files of 4 KiB"}
 	copies, commits := &series{name: "a plain COPY"}, &series{name: "committing them"}
-	rows := make([][]any, files)
+	oldHydrations, oldCommits := &series{name: "the same on release 1"}, &series{name: "the same on release 1"}
+	rows := make([][]any, bulkFiles)
 	for round := range 5 {
 		reader, writer := fmt.Sprint("reader", round), fmt.Sprint("writer", round)
-		r.fill(reader, files, 256)
+		r.fill(reader, bulkFiles, 256)
+		old.fill(reader, bulkFiles, 256)
 		r.exec("CHECKPOINT")
 		r.settle()
 		selects.time(func() { r.selectAndWrite(reader, b.TempDir()) })
-		r.settle()
-		hydrations.timeReply(func() *tasks.Reply { return r.run(reader, "wc -c < d99/f9999", "4096\n") })
+		r.hydrateBulk(reader, hydrations)
+		old.hydrateBulk(reader, oldHydrations)
 
 		for i := range rows {
 			content := make([]byte, 4096)
@@ -70,22 +74,35 @@ func BenchmarkBulk(b *testing.B) {
 			_, err := r.db.CopyFrom(b.Context(), pgx.Identifier{"plain"}, []string{"company_id", "path", "content"}, pgx.CopyFromRows(rows))
 			r.must(err)
 		})
-		r.run(writer, "true", "")
-		r.settle()
-		commits.timeReply(func() *tasks.Reply {
-			return r.run(writer, `for d in d{0..99}; do mkdir $d; head -c 409600 /dev/urandom | split -b 4096 - $d/f; done`, "")
-		})
-		// The command's own time is no part of the commit.
-		commits.samples[round] -= commits.stages[2][round]
-		commits.stages[2][round] = 0
-		var stored int
-		r.must(r.db.QueryRow(b.Context(), `SELECT count(*) FROM modelvfs WHERE company_id = $1 AND length(content) = 4096`, writer).Scan(&stored))
-		r.expect("the count of stored files", fmt.Sprint(stored), fmt.Sprint(files))
+		r.commitBulk(writer, commits)
+		old.commitBulk(writer, oldCommits)
 	}
-	table(selects, hydrations)
-	table(copies, commits)
+	table(selects, hydrations, oldHydrations)
+	table(copies, commits, oldCommits)
 	atMost("hydrating / the plain loop", hydrations.p50()/selects.p50(), 1.5)
 	atMost("committing / the plain COPY", commits.p50()/copies.p50(), 2)
+}
+
+const bulkFiles = 10_000
+
+func (r *rig) hydrateBulk(company string, into *series) {
+	r.settle()
+	into.timeReply(func() *tasks.Reply { return r.run(company, "wc -c < d99/f9999", "4096\n") })
+}
+
+func (r *rig) commitBulk(company string, into *series) {
+	r.run(company, "true", "")
+	r.settle()
+	into.timeReply(func() *tasks.Reply {
+		return r.run(company, `for d in d{0..99}; do mkdir $d; head -c 409600 /dev/urandom | split -b 4096 - $d/f; done`, "")
+	})
+	// The command's own time is no part of the commit.
+	last := len(into.samples) - 1
+	into.samples[last] -= into.stages[2][last]
+	into.stages[2][last] = 0
+	var stored int
+	r.must(r.db.QueryRow(r.Context(), `SELECT count(*) FROM modelvfs WHERE company_id = $1 AND length(content) = 4096`, company).Scan(&stored))
+	r.expect("the count of stored files", fmt.Sprint(stored), fmt.Sprint(bulkFiles))
 }
 
 func (r *rig) selectAndWrite(company, dir string) {
