@@ -220,12 +220,19 @@ func (db *DB) Submit(ctx context.Context, c *Commit) (reply []byte, ours bool, e
 	return nil, false, ErrConflict
 }
 
-func (db *DB) call(ctx context.Context, c *Commit) (verdict string, detail []byte, err error) {
-	b, err := db.Binding()
-	if err != nil {
-		return "", nil, err
+// outcomeOnly says that it sets nothing which sandbox_submit_outcome lacks.
+func (c *Commit) outcomeOnly() bool {
+	return c.paths == nil && c.Versions == VersionsNone && c.Files == nil && c.packages == nil && c.draft == nil &&
+		c.Fork == "" && c.Since == "" && c.Ending == ""
+}
+
+func (c *Commit) statement(ctx context.Context, b *Binding) (sql string, args []any, err error) {
+	if c.outcomeOnly() {
+		return b.sql["commit_outcome"], []any{
+			c.Company, c.ID, c.Counter, c.Purges, c.Token, c.Reply, c.Entry, c.Labels, c.Listed, c.Session, c.Snapshot, c.used, c.user, c.profile,
+		}, nil
 	}
-	sql, args, err := pgx.StrictNamedArgs{
+	return pgx.StrictNamedArgs{
 		"company": c.Company, "id": c.ID, "counter": c.Counter, "purges": c.Purges, "token": c.Token,
 		"reply": c.Reply, "entry": c.Entry, "labels": c.Labels, "listed": c.Listed,
 		"versions": c.Versions, "kept": c.KeptBytes, "fail_on_clash": c.FailOnClash, "pieces": c.pieces,
@@ -242,6 +249,14 @@ func (db *DB) call(ctx context.Context, c *Commit) (verdict string, detail []byt
 		"since": c.Since, "watched": convert(c.Watched, tasks.EscapePath),
 		"draft": c.draft, "fork": c.Fork, "most_sessions": c.MostSessions,
 	}.RewriteQuery(ctx, nil, b.sql["commit"], nil)
+}
+
+func (db *DB) call(ctx context.Context, c *Commit) (verdict string, detail []byte, err error) {
+	b, err := db.Binding()
+	if err != nil {
+		return "", nil, err
+	}
+	sql, args, err := c.statement(ctx, b)
 	if err != nil {
 		return "", nil, err
 	}

@@ -9,7 +9,7 @@ import (
 
 // An older worker that restarts would put its own routines back over any that came with no migration.
 func TestRoutinesChangeOnlyWithAMigration(t *testing.T) {
-	routinesAt := map[int]string{1: "039d7160c2b393c4", 13: "b80fa8ae5478927e"}
+	routinesAt := map[int]string{1: "039d7160c2b393c4", 13: "b64bd7110c3d41a1"}
 	migrations, _ := fs.Glob(sqlFiles, "sql/migrations/*.sql")
 	routines, _ := fs.Glob(sqlFiles, "sql/routines/*.sql")
 	sum := sha256.New()

@@ -14,6 +14,12 @@ CALL sandbox_submit(
     p_since => nullif(@since, ''), p_watched => @watched, p_draft => @draft, p_fork => nullif(@fork, ''), p_most_sessions => @most_sessions)
 {{- end}}
 
+{{define "commit_outcome" -}}
+CALL sandbox_submit_outcome(
+    p_company => $1, p_id => $2, p_counter => $3, p_purges => $4, p_token => $5, p_reply => $6, p_entry => $7, p_labels => $8, p_listed => $9,
+    p_session => nullif($10, ''), p_snapshot => $11, p_used => $12, p_user => $13, p_profile => $14)
+{{- end}}
+
 {{define "unanswered" -}}
 SELECT asked FROM unnest($2::text[]) asked
 WHERE NOT EXISTS (SELECT FROM sandbox_outcomes o WHERE o.company = $1 AND o.id = asked OFFSET 0)

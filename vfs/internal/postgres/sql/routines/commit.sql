@@ -232,3 +232,28 @@ BEGIN
     END IF;
 END
 $$;
+
+-- sandbox_submit for an outcome alone, which is what most commands leave. A call costs by its arguments and steps, used or not.
+CREATE OR REPLACE PROCEDURE sandbox_submit_outcome(
+    p_company text, p_id text, p_counter bigint, p_purges bigint, p_token bigint, p_reply bytea, p_entry bytea,
+    p_labels text[], p_listed text[], p_session text, p_snapshot bytea, p_used bigint[], p_user bytea, p_profile text,
+    INOUT verdict text DEFAULT NULL, INOUT detail bytea DEFAULT NULL)
+LANGUAGE plpgsql AS $$
+DECLARE
+    stored bigint := 0;
+BEGIN
+    IF p_counter IS NULL OR sandbox_pass_fence(p_company, p_session, p_counter, p_snapshot, p_changes => false) THEN
+        stored := sandbox_store_outcome(
+            p_company, p_id, CASE WHEN p_counter IS NULL THEN p_purges END, p_token, p_reply, p_entry, p_labels, p_listed,
+            p_versions => 'none', p_kept => 0, p_grown_bytes => 0, p_grown_entries => 0);
+    END IF;
+    verdict := CASE WHEN stored = 0 THEN 'overtaken' WHEN stored IS NULL THEN 'answered' ELSE 'stored' END;
+    IF verdict <> 'stored' THEN
+        ROLLBACK;
+        RETURN;
+    ELSIF p_used IS NOT NULL THEN
+        PERFORM sandbox_count_usage(p_company, coalesce(p_user, ''), p_profile, p_token, p_used);
+    END IF;
+    COMMIT;
+END
+$$;
