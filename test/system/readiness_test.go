@@ -31,6 +31,8 @@ func TestAnExpiredRequestIsToldWhatItWaitedFor(t *testing.T) {
 			t.Errorf("the reply says %q, and not %q", reply.Error.Message, cause)
 		}
 	}
+	expires("had passed by Redis's clock when it arrived")
+
 	ahead := f.send("acme", gated)
 	open := f.running(w, "acme")
 	expires("the company's other commands")

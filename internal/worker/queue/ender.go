@@ -106,6 +106,7 @@ func (d due) explainExpiry() string {
 		"setback": "workers had to put the company's work off: " + d.Detail,
 		"line":    "the company's other commands had not finished",
 		"slot":    "no worker was free in time",
+		"late":    "that time had passed by Redis's clock when it arrived",
 	}[d.Obstacle]
 	if d.Attempts > 0 {
 		if d.Obstacle == "slot" {

@@ -7,13 +7,14 @@ local RETRY_MS = 2000 + clock[2] % 2000
 local SWEEP_MS, SETBACK_MS = 1000, 10000
 
 -- What an expired request was waiting for.
-local function obstacle(r, expires)
+local function obstacle(r, expires, enqueued)
   local fault, seen = unpack(redis.call('HMGET', prefix .. 'outage', 'fault', 'seen'))
   if seen and tonumber(seen) > expires - SWEEP_MS then return 'unready', fault end
   if redis.call('EXISTS', asynq .. 'paused') == 1 then return 'paused' end
   local setback, at = unpack(redis.call('HMGET', head_of(r).key, 'setback', 'setback_at'))
   if setback and tonumber(at) > expires - SETBACK_MS then return 'setback', setback end
-  return is_head(r) and (r.session == FILE_LINE or free_places(r.company) > 0) and 'slot' or 'line'
+  if not is_head(r) or r.session ~= FILE_LINE and free_places(r.company) <= 0 then return 'line' end
+  return expires < enqueued and 'late' or 'slot'
 end
 
 local function describe(r, task)
@@ -24,7 +25,7 @@ local function describe(r, task)
     attempts = tonumber(fields.attempts), waited = int(now * 1000 - fields.enqueued), cutoff = was_cut_off(r),
   }
   if r.session == FILE_LINE then due.session = '' end
-  if due.reason == 'expired' then due.obstacle, due.detail = obstacle(r, tonumber(fields.expires)) end
+  if due.reason == 'expired' then due.obstacle, due.detail = obstacle(r, tonumber(fields.expires), fields.enqueued / 1000) end
   return { cjson.encode(due), message_of(r, task) }
 end
 
