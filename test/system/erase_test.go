@@ -210,3 +210,27 @@ func TestAnotherWorkerFinishesAForgetAndSparesWhatCameBetween(t *testing.T) {
 	f.hasNoTrace(marker)
 	f.replyAt("acme", newer.ID, tasks.StatusCompleted)
 }
+
+func TestAnotherWorkerFinishesAPurge(t *testing.T) {
+	t.Parallel()
+	for step, message := range map[string]string{"between Redis and Postgres": "sandbox_erase(", "before its outcome": `"erased":`} {
+		t.Run(step, func(t *testing.T) {
+			t.Parallel()
+			f, marker := newFleet(t), testenv.Name("marker")
+			victim, _, toPostgres := f.proxied(shortLease, allowErase)
+			f.prints("acme", "echo "+marker+" | tee f", marker+"\n")
+			frozen := toPostgres.FreezeAt(message)
+			go func() { _, _ = f.client.Purge(t.Context(), tasks.EraseRequest{CompanyID: "acme", ID: "purge-1"}) }()
+			f.reached(frozen)
+			victim.Kill()
+			f.start(allowErase)
+
+			if reply := f.replyAt("acme", "purge-1", tasks.StatusCompleted); reply.Erased.Files != 1 || reply.Attempts != 2 {
+				t.Errorf("attempt %d erased %+v", reply.Attempts, reply.Erased)
+			}
+			if found := append(f.inPostgres(marker), f.inRedis(marker)...); len(found) > 0 {
+				t.Errorf("the marker is still in %q", found)
+			}
+		})
+	}
+}
