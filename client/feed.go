@@ -30,15 +30,15 @@ func (c *Client) Changes(ctx context.Context, request tasks.ChangesRequest) (tas
 
 // Watch gives the events that Changes would, and then each as it happens. Once it has been answered, it waits out any
 // outage of Redis or the workers. It ends with an error: ctx's, ErrClosed, or one that Changes gave.
-func (c *Client) Watch(ctx context.Context, request tasks.ChangesRequest) iter.Seq2[tasks.Event, error] {
-	return func(yield func(tasks.Event, error) bool) {
+func (c *Client) Watch(ctx context.Context, request tasks.ChangesRequest) iter.Seq2[tasks.ChangeEvent, error] {
+	return func(yield func(tasks.ChangeEvent, error) bool) {
 		w := watcher{Client: c, request: request}
 		w.inbox = c.subscriber.open(protocol.FeedChannel(c.queue, request.CompanyID), protocol.WatchersChannel(c.queue))
 		defer c.subscriber.close(w.inbox)
 		for {
 			page, err := w.nextPage(ctx)
 			if err != nil {
-				yield(tasks.Event{}, err)
+				yield(tasks.ChangeEvent{}, err)
 				return
 			}
 			for _, event := range page.Events {

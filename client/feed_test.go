@@ -35,7 +35,7 @@ func TestWatchersFollowTheFeedThroughOutagesUnderRelease1sACL(t *testing.T) {
 	}
 
 	// More than a company may have reads.
-	var watchers []func() (tasks.Event, error, bool)
+	var watchers []func() (tasks.ChangeEvent, error, bool)
 	for range 300 {
 		next, stop := iter.Pull2(c.Watch(ctx, tasks.ChangesRequest{CompanyID: "acme"}))
 		defer stop()

@@ -102,7 +102,7 @@ func (c *Client) WriteFileFrom(ctx context.Context, request tasks.FileWriteReque
 }
 
 // EditFile reads the file that the request names, of at most 16 MiB, and writes it back with newText in the one place
-// that has oldText. The code is "no_match" or "many_matches" otherwise, and "changed" if it was written in between.
+// that has oldText. The code is CodeNoMatch or CodeManyMatches otherwise, and CodeChanged if it was written in between.
 // Its ID can't make it safe to repeat, since the second call reads what the first has left.
 func (c *Client) EditFile(ctx context.Context, request tasks.FileWriteRequest, oldText, newText string, options ...WaitOption) (*tasks.Reply, error) {
 	content, entry, err := c.OpenFile(ctx, tasks.FileReadRequest{
@@ -123,9 +123,9 @@ func (c *Client) EditFile(ctx context.Context, request tasks.FileWriteRequest, o
 	case request.IfMatch != "" && request.IfMatch != hash:
 		return nil, &tasks.Error{Code: tasks.CodeChanged, Message: fmt.Sprintf("%q no longer has the hash in if_match; read it again", entry.Path)}
 	case at < 0:
-		return nil, &tasks.Error{Code: "no_match", Message: fmt.Sprintf("the text to replace is not in %q", entry.Path)}
+		return nil, &tasks.Error{Code: tasks.CodeNoMatch, Message: fmt.Sprintf("the text to replace is not in %q", entry.Path)}
 	case at != bytes.LastIndex(before, []byte(oldText)):
-		return nil, &tasks.Error{Code: "many_matches", Message: fmt.Sprintf("the text to replace is in %q more than once; give more of what is around it", entry.Path)}
+		return nil, &tasks.Error{Code: tasks.CodeManyMatches, Message: fmt.Sprintf("the text to replace is in %q more than once; give more of what is around it", entry.Path)}
 	}
 	request.Content, request.IfMatch = bytes.Replace(before, []byte(oldText), []byte(newText), 1), hash
 	return c.WriteFile(ctx, request, options...)

@@ -147,7 +147,7 @@ func (x *exchange) receive(f frame.Frame) error {
 	case frame.KindHead, frame.KindTail:
 		return x.output(f)
 	case frame.KindSnapshot:
-		if !x.run.Session || len(x.snapshot)+len(f.Body) > MaxSnapshot {
+		if !x.run.Session || len(x.snapshot)+len(f.Body) > frame.MaxSnapshot {
 			return errors.New("more of a snapshot than was allowed")
 		}
 		x.snapshot = append(x.snapshot, f.Body...)

@@ -13,8 +13,6 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-
-	"github.com/dashback/sandbox/internal/guest/frame"
 )
 
 // Size is a number of bytes.
@@ -45,9 +43,6 @@ var ErrFolderDamaged = errors.New("the workspace's files could not be put back")
 
 // ErrNoSessions is the error of Acquire for a session, when the image is older than sessions.
 var ErrNoSessions = errors.New("the sandbox image is too old for sessions; rebuild it with `worker image` or `make image`")
-
-// MaxSnapshot is the size in bytes of the largest snapshot that is kept.
-const MaxSnapshot = frame.MaxSnapshot
 
 // Options choose the kind of container.
 type Options struct {

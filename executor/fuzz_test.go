@@ -67,7 +67,7 @@ func violations() map[string][]byte {
 		"data past the window":         encode(started, data, data, data),
 		"credit that wasn't earned":    encode(started, open, frame.Number(frame.KindAck, frame.FirstConn, 1)),
 		"a snapshot with no start":     encode(snapshot),
-		"too large a snapshot":         append(encode(started), bytes.Repeat(encode(snapshot), MaxSnapshot/frame.MaxBody+1)...),
+		"too large a snapshot":         append(encode(started), bytes.Repeat(encode(snapshot), frame.MaxSnapshot/frame.MaxBody+1)...),
 		"a snapshot without a session": encode(started, snapshot),
 		"no shell without a session":   encode(started, frame.JSON(frame.KindExit, frame.Exit{NoShell: true})),
 		"a job without a session":      encode(started, frame.JSON(frame.KindExit, frame.Exit{Job: true})),
@@ -109,7 +109,7 @@ func FuzzContainerOutput(f *testing.F) {
 		warnings := strings.Join(r.Warnings, "")
 		if !utf8.ValidString(r.Stdout) || !utf8.ValidString(r.Stderr) || max(len(r.Stdout), len(r.Stderr)) > 3*fuzzOutput+marker ||
 			len(warnings) > 3000 || strings.Contains(warnings, "\n") || r.ExitCode != nil && uint(*r.ExitCode) > 255 ||
-			len(r.Snapshot) > MaxSnapshot || r.Snapshot != nil && !session {
+			len(r.Snapshot) > frame.MaxSnapshot || r.Snapshot != nil && !session {
 			t.Error(describe(r))
 		}
 	})

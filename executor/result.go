@@ -131,7 +131,7 @@ func warnings(exit frame.Exit, end End, limits Limits) []string {
 	if exit.SnapshotTooLarge {
 		list = append(list, fmt.Sprintf(
 			"the shell's variables and functions come to over %s, so its state isn't saved and a new shell would start from an earlier one; unset the large ones",
-			Size(MaxSnapshot)))
+			Size(frame.MaxSnapshot)))
 	}
 	return list
 }

@@ -79,8 +79,8 @@ func (s *Sandbox) runInSession(ctx context.Context, cmd Command, run frame.Run) 
 }
 
 func checkForSession(cmd Command) error {
-	if Size(len(cmd.Snapshot)) > MaxSnapshot {
-		return fmt.Errorf("%w: the snapshot is over %s", ErrBadCommand, Size(MaxSnapshot))
+	if Size(len(cmd.Snapshot)) > frame.MaxSnapshot {
+		return fmt.Errorf("%w: the snapshot is over %s", ErrBadCommand, Size(frame.MaxSnapshot))
 	}
 	for name := range cmd.Env {
 		if !shellName.MatchString(name) {

@@ -386,7 +386,7 @@ func TestSessionWhoseContainerIsLostGoesOnFromItsSnapshot(t *testing.T) {
 func TestBadSessionsAreRefused(t *testing.T) {
 	t.Parallel()
 	s := newSession(t, sharedPool(t))
-	for _, cmd := range []Command{{Env: map[string]string{"a-b": ""}}, {Snapshot: make([]byte, MaxSnapshot+1)}} {
+	for _, cmd := range []Command{{Env: map[string]string{"a-b": ""}}, {Snapshot: make([]byte, frame.MaxSnapshot+1)}} {
 		if _, err := s.sandbox.Run(t.Context(), cmd); !errors.Is(err, ErrBadCommand) || !errors.Is(err, ErrNotStarted) {
 			t.Error(err)
 		}

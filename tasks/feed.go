@@ -36,15 +36,15 @@ type ChangesRequest struct {
 // ChangesPage is a part of the feed.
 type ChangesPage struct {
 	// Events are oldest first.
-	Events []Event
+	Events []ChangeEvent
 	// Cursor is the After of the next page. There always is one.
 	Cursor string
 	// More says that the next page is worth asking for at once.
 	More bool
 }
 
-// Event is one change to a file or a link.
-type Event struct {
+// ChangeEvent is one change to a file or a link.
+type ChangeEvent struct {
 	Path string `json:"path"`
 	// Change is "created", "modified" or "deleted".
 	Change string `json:"change"`

@@ -52,6 +52,8 @@ const (
 	CodeExists             = "exists"
 	CodeChanged            = "changed"
 	CodeUploadIncomplete   = "upload_incomplete"
+	CodeNoMatch            = "no_match"
+	CodeManyMatches        = "many_matches"
 
 	CodeSandboxFailed = "sandbox_failed"
 	CodeStorageFailed = "storage_failed"
@@ -132,9 +134,9 @@ type Reply struct {
 	// Skipped lists the first 1,000 paths that an undo or a restore left, because they had changed since.
 	Skipped []string `json:"skipped,omitempty"`
 	// Events, Cursor and More answer TypeChanges, as in ChangesPage.
-	Events []Event `json:"events,omitzero"`
-	Cursor string  `json:"cursor,omitempty"`
-	More   bool    `json:"more,omitempty"`
+	Events []ChangeEvent `json:"events,omitzero"`
+	Cursor string        `json:"cursor,omitempty"`
+	More   bool          `json:"more,omitempty"`
 	// Entries answers TypeFileList, and Entry TypeFileStat. Entry and Content answer TypeFileRead.
 	Entries []FileEntry `json:"entries,omitzero"`
 	Entry   *FileEntry  `json:"entry,omitempty"`

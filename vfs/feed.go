@@ -53,13 +53,13 @@ func (s *Store) Changes(ctx context.Context, req *tasks.ChangesRequest) (page ta
 		} else if at != oldest {
 			return cursorExpired("is after changes that the database has lost, as in a failover")
 		}
-		page.Events = make([]tasks.Event, 0, len(events))
+		page.Events = make([]tasks.ChangeEvent, 0, len(events))
 		for _, e := range events {
 			at.FeedPosition = e.FeedPosition
 			// A bad row is no file.
 			if path, ok := db.FilePath(e.RowPath); ok {
 				user, session := userAndSession(e.Labels)
-				page.Events = append(page.Events, tasks.Event{
+				page.Events = append(page.Events, tasks.ChangeEvent{
 					Path: tasks.EscapePath(path), Change: e.Change, At: e.At.UTC(), Cursor: at.String(),
 					CommandID: e.CommandID, UserID: user, Session: session,
 				})
@@ -85,7 +85,7 @@ func (s *Store) endOfFeed(ctx context.Context, company string) (tasks.ChangesPag
 	if err != nil {
 		return tasks.ChangesPage{}, err
 	}
-	return tasks.ChangesPage{Events: []tasks.Event{}, Cursor: newFeedCursor(company, before.Epoch, after.Newest).String()}, nil
+	return tasks.ChangesPage{Events: []tasks.ChangeEvent{}, Cursor: newFeedCursor(company, before.Epoch, after.Newest).String()}, nil
 }
 
 // AnnounceChanges gives announce the companies whose feeds have grown since any worker last did so, and an epoch that

@@ -28,7 +28,7 @@ func follow(t tester, store *Store, company string) *follower {
 	return f
 }
 
-func (f *follower) events() (events []tasks.Event) {
+func (f *follower) events() (events []tasks.ChangeEvent) {
 	f.t.Helper()
 	for more := true; more; {
 		page, err := f.store.Changes(f.t.Context(), &f.ChangesRequest)
@@ -39,7 +39,7 @@ func (f *follower) events() (events []tasks.Event) {
 }
 
 // sees takes the next events, written like "+new ~changed -gone".
-func (f *follower) sees(want string) []tasks.Event {
+func (f *follower) sees(want string) []tasks.ChangeEvent {
 	f.t.Helper()
 	events := f.events()
 	var got []string
@@ -200,7 +200,7 @@ func TestFollowersOfRacingWritersGetEveryChangeOnceAndInOrder(t *testing.T) {
 		})
 	}
 	go func() { done <- group.Wait() }()
-	var seen [2][]tasks.Event
+	var seen [2][]tasks.ChangeEvent
 	for finished := false; !finished; {
 		finished = len(done) > 0
 		for i, f := range followers {

@@ -44,9 +44,9 @@ func (w *Workspace) StartJob(ctx context.Context, record Record, queue, holder s
 	})
 }
 
-// ForgetJob follows the storing of a job's end.
-func (s *Store) ForgetJob(ctx context.Context, company, id string) error {
-	return s.db.ForgetJob(ctx, company, id)
+// RemoveJob follows the storing of a job's end.
+func (s *Store) RemoveJob(ctx context.Context, company, id string) error {
+	return s.db.RemoveJob(ctx, company, id)
 }
 
 // FenceJobs makes sure that a job's holder commits nothing more to its session.

@@ -40,15 +40,20 @@ func (c *Cache) OpenSession(ctx context.Context, company, name string) (*Workspa
 }
 
 // Terms are what a session's first request sets, and the others repeat.
-type Terms postgres.Terms
+type Terms struct {
+	Network tasks.Network
+	Profile string
+	Draft   bool
+	Access  tasks.Access
+}
 
 // Mismatch refuses a request whose terms are not the session's own, or gives nil.
 func (t Terms) Mismatch(session string, own Terms) error {
 	return postgres.Terms(t).Mismatch(session, postgres.Terms(own))
 }
 
-// CheckAccess refuses an access that isn't the session's, if that is there.
-func (s *Store) CheckAccess(ctx context.Context, company, name string, access tasks.Access) error {
+// CheckSessionAccess refuses an access that isn't the session's, if that is there.
+func (s *Store) CheckSessionAccess(ctx context.Context, company, name string, access tasks.Access) error {
 	found, err := s.db.Sessions(ctx, company, name)
 	if len(found) == 0 {
 		return err

@@ -78,7 +78,7 @@ func (a *app) followChanges(ctx context.Context, conn connection, r tasks.Change
 	return cursor, nil
 }
 
-func (a *app) printEvent(e tasks.Event) error {
+func (a *app) printEvent(e tasks.ChangeEvent) error {
 	if a.json {
 		return cmp.Or(a.printJSON(e), a.writeErr)
 	}

@@ -30,7 +30,7 @@ func testWatch(u user) {
 		defer stdout.Close()
 		exit <- Main(ctx, append([]string{"watch", "--json", "--after", cursor}, u.flags...), Console{Stdout: stdout, Stderr: &stderr})
 	}()
-	var event tasks.Event
+	var event tasks.ChangeEvent
 	lines := bufio.NewScanner(output)
 	for _, name := range []string{"second", "third"} {
 		u.run("touch", name).want(u.T, 0, "", "")

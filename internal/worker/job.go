@@ -102,7 +102,7 @@ func (a *attempt) adoptJob(ctx context.Context, process *executor.Job) {
 		j.process.Store(process)
 		a.reply.Job, a.session.unmentioned = a.task.ID, append(a.session.unmentioned, j)
 	case j != nil:
-		_ = a.store.ForgetJob(ctx, a.task.CompanyID, a.task.ID) // Otherwise checkJobs does.
+		_ = a.store.RemoveJob(ctx, a.task.CompanyID, a.task.ID) // Otherwise checkJobs does.
 		a.job = nil
 		a.sessions.removeJob(j)
 	}
@@ -204,7 +204,7 @@ func (r *request) endJob(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := r.store.ForgetJob(ctx, r.task.CompanyID, r.reply.Job); err != nil {
+	if err := r.store.RemoveJob(ctx, r.task.CompanyID, r.reply.Job); err != nil {
 		return err
 	}
 	return r.end(ctx, nil)

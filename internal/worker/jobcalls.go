@@ -33,10 +33,10 @@ func (r *request) locateJob(ctx context.Context, id string) (here *job, end *tas
 		}
 		return j, nil, nil
 	}
-	if err := r.store.CheckAccess(ctx, company, session, r.task.Access); err != nil {
+	if err := r.store.CheckSessionAccess(ctx, company, session, r.task.Access); err != nil {
 		return nil, nil, err
 	}
-	// In this order, since a job is forgotten after its end is stored.
+	// In this order, since a job is removed after its end is stored.
 	jobs, err := r.store.Jobs(ctx, company, session)
 	if err != nil {
 		return nil, nil, err
@@ -101,8 +101,10 @@ func (r *request) writeJob(ctx context.Context, call *tasks.JobWriteRequest) err
 	case errors.Is(err, executor.ErrInputClosed):
 		return &tasks.Error{Code: tasks.CodeInputClosed, Message: "the job's input is not open, so nothing was written; " +
 			"it stays open for a command that has tty, or yield_ms and no stdin"}
-	case err != nil:
+	case errors.Is(err, executor.ErrInputFull):
 		return &tasks.Error{Code: tasks.CodeInputFull, Message: "the job has not read its earlier input, so nothing was written; send this again later, with a new id"}
+	case err != nil:
+		return err
 	}
 	r.reply.Job = call.Job
 	return nil

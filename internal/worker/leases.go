@@ -106,7 +106,7 @@ func (w *worker) endLostJob(ctx context.Context, lost vfs.Job) error {
 	}
 	var told struct{ Job string }
 	if json.Unmarshal(command.Reply, &told) != nil || told.Job == "" {
-		return w.store.ForgetJob(ctx, lost.Company, lost.ID)
+		return w.store.RemoveJob(ctx, lost.Company, lost.ID)
 	}
 	task := tasks.Task{CompanyID: lost.Company, Session: lost.Session, Draft: lost.Draft, ID: lost.ID, UserID: lost.UserID, Meta: lost.Meta}
 	end := w.newJobEnd(task, vfs.Record{Command: lost.Command, Purges: &lost.Purges})

@@ -38,7 +38,7 @@ func BenchmarkFeed(b *testing.B) {
 }
 
 // watch starts a watcher that has had its first answer, and gives what waits for its next event.
-func (r *rig) watch(ctx context.Context, company string) (next func() (tasks.Event, error, bool), stop func()) {
+func (r *rig) watch(ctx context.Context, company string) (next func() (tasks.ChangeEvent, error, bool), stop func()) {
 	r.exec("INSERT INTO modelvfs VALUES ($1, 'first', '')", company)
 	next, stop = iter.Pull2(r.client.Watch(ctx, tasks.ChangesRequest{CompanyID: company}))
 	event, err, _ := next()

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -156,7 +157,7 @@ func BenchmarkIdle(b *testing.B) {
 	r.must(err)
 	var sizes []float64
 	for _, c := range list {
-		if len(c.Mounts) == 1 && strings.HasPrefix(c.Mounts[0].Source, r.worker.Root) {
+		if slices.ContainsFunc(c.Mounts, func(m container.MountPoint) bool { return strings.HasPrefix(m.Source, r.worker.Root) }) {
 			response, err := api.ContainerStatsOneShot(b.Context(), c.ID)
 			r.must(err)
 			var stats container.StatsResponse

@@ -79,7 +79,7 @@ func (l *feedLoad) follow(f *follower, random *rand.Rand) {
 	}
 }
 
-func (f *follower) apply(e tasks.Event) {
+func (f *follower) apply(e tasks.ChangeEvent) {
 	if f.paths[e.Path] == (e.Change == "created") {
 		f.violate("heard that %s was %s, which doesn't follow from the earlier events", e.Path, e.Change)
 	}

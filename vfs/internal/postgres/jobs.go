@@ -32,8 +32,8 @@ func (db *DB) StartJob(ctx context.Context, j Job, counter int64, most int) erro
 	return db.classify(ctx, "record the job", err)
 }
 
-// ForgetJob removes a job.
-func (db *DB) ForgetJob(ctx context.Context, company, id string) error {
+// RemoveJob removes a job.
+func (db *DB) RemoveJob(ctx context.Context, company, id string) error {
 	_, err := db.Pool.Exec(ctx, "DELETE FROM sandbox_jobs WHERE company = $1 AND id = $2", company, id)
 	return db.classify(ctx, "forget the job", err)
 }
