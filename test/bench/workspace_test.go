@@ -61,8 +61,7 @@ func BenchmarkBulk(b *testing.B) {
 		r.exec("CHECKPOINT")
 		r.settle()
 		selects.time(func() { r.selectAndWrite(reader, b.TempDir()) })
-		r.hydrateBulk(reader, hydrations)
-		old.hydrateBulk(reader, oldHydrations)
+		byTurns(round, func() { r.hydrateBulk(reader, hydrations) }, func() { old.hydrateBulk(reader, oldHydrations) })
 
 		for i := range rows {
 			content := make([]byte, 4096)
@@ -74,8 +73,7 @@ func BenchmarkBulk(b *testing.B) {
 			_, err := r.db.CopyFrom(b.Context(), pgx.Identifier{"plain"}, []string{"company_id", "path", "content"}, pgx.CopyFromRows(rows))
 			r.must(err)
 		})
-		r.commitBulk(writer, commits)
-		old.commitBulk(writer, oldCommits)
+		byTurns(round, func() { r.commitBulk(writer, commits) }, func() { old.commitBulk(writer, oldCommits) })
 	}
 	table(selects, hydrations, oldHydrations)
 	table(copies, commits, oldCommits)
@@ -84,6 +82,13 @@ func BenchmarkBulk(b *testing.B) {
 }
 
 const bulkFiles = 10_000
+
+// byTurns changes which goes first, since each leaves the disk work to do.
+func byTurns(round int, steps ...func()) {
+	for i := range steps {
+		steps[(round+i)%len(steps)]()
+	}
+}
 
 func (r *rig) hydrateBulk(company string, into *series) {
 	r.settle()
