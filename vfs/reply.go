@@ -12,6 +12,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/dashback/sandbox/tasks"
 	"github.com/dashback/sandbox/vfs/internal/postgres"
 )
 
@@ -81,6 +82,9 @@ func withFiles(reply []byte, fetch func(ref string) (map[string][]byte, error)) 
 		return nil, fmt.Errorf("read the stored reply: %w", err)
 	}
 	files, err := fetch(string(ref))
+	if errors.Is(err, postgres.ErrNoContents) || errors.Is(err, postgres.ErrDamaged) {
+		return withoutFiles(append([]byte(filesField+"null"), rest...))
+	}
 	if err != nil {
 		return nil, fmt.Errorf("read the files of the stored reply: %w", err)
 	}
@@ -91,6 +95,17 @@ func withFiles(reply []byte, fetch func(ref string) (map[string][]byte, error)) 
 		return nil, fmt.Errorf("encode the reply: %w", err)
 	}
 	return append(bytes.TrimSuffix(whole.Bytes(), []byte("\n")), rest...), nil
+}
+
+// withoutFiles is for a database that has lost them. Waiting for them would hold up the request's line for good.
+func withoutFiles(stored []byte) ([]byte, error) {
+	var reply tasks.Reply
+	if err := json.Unmarshal(stored, &reply); err != nil {
+		return nil, fmt.Errorf("read the stored reply: %w", err)
+	}
+	reply.FilesTruncated = true
+	reply.Warnings = append(reply.Warnings, "the collected files are left out of this repeated reply, since the database has lost them")
+	return reply.MarshalJSON()
 }
 
 func (s *Store) wholeReply(ctx context.Context, company string, reply []byte) ([]byte, error) {

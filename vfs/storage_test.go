@@ -114,6 +114,22 @@ func TestARenameMovesTheRowAndCopiesNothing(t *testing.T) {
 	}
 }
 
+func TestAReplyWhoseCollectedFilesAreLostIsStillGivenAndSaysSo(t *testing.T) {
+	t.Parallel()
+	for _, loss := range []string{"DELETE FROM sandbox_contents", "UPDATE sandbox_contents SET data = 'x' WHERE data IS NOT NULL"} {
+		d := newDatabase(t)
+		store := d.store(t, Config{})
+		_, err := store.Finish(t.Context(), Record{Reply: &tasks.Reply{CompanyID: "acme", ID: "a", Stdout: "hi", Files: map[string][]byte{"f": noise(1, 700_000)}}})
+		check(t, err)
+		d.exec(t, loss)
+		prior, err := store.Lookup(t.Context(), "acme", "a")
+		check(t, err)
+		if reply := decode(t, prior.Reply); reply.Stdout != "hi" || reply.Files != nil || !reply.FilesTruncated || len(reply.Warnings) != 1 {
+			t.Errorf("after %s, the reply is %s", loss, prior.Reply)
+		}
+	}
+}
+
 func TestCollectedFilesAreStoredOnceAndTheirReplyStaysWhole(t *testing.T) {
 	t.Parallel()
 	d := newDatabase(t)
