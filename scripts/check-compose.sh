@@ -177,7 +177,7 @@ check_worker_host() {
 
   local urls before port
   urls=$(docker compose exec -T worker env </dev/null | grep -E '^SANDBOX_(REDIS|DATABASE)_URL=')
-  before=$(sandboxes)
+  before=$(sandboxes | cut -d ' ' -f 1) # Docker lists a container's mounts in no fixed order.
   [ -n "$before" ] || die "the stack has no sandboxes"
   cd "$host"
   cp worker.env.example .env
@@ -192,7 +192,7 @@ check_worker_host() {
   SANDBOX_QUEUE=host under_load "a new pinned worker" env -u SANDBOX_QUEUE ./roll.sh
   quietly docker compose down --volumes
   cd "$stack"
-  expect "the other project's sandboxes were left alone" "" "$(comm -23 <(echo "$before") <(sandboxes))"
+  expect "the other project's sandboxes were left alone" "" "$(comm -23 <(echo "$before") <(sandboxes | cut -d ' ' -f 1))"
 }
 
 check_down() {
